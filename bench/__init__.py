@@ -1,0 +1,1 @@
+"""Accuracy studies and timings of jdbn beside its peers: `python -m bench NAME`."""

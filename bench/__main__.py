@@ -1,0 +1,83 @@
+"""Run one study, print its table and write it as JSON with the versions and hardware."""
+
+import argparse
+import importlib
+import importlib.metadata
+import inspect
+import json
+import os
+import pkgutil
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from bench import studies
+from bench.harness import STUDIES, Row
+
+
+def parser() -> argparse.ArgumentParser:
+    """One sub-command a study, with a flag for each of its keyword arguments."""
+    for module in pkgutil.iter_modules(studies.__path__):
+        importlib.import_module(f"{studies.__name__}.{module.name}")
+    top = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    top.add_argument("--list", action="store_true", help="print the studies' names")
+    commands = top.add_subparsers(dest="name")
+    for name, function in STUDIES.items():
+        protocol = inspect.getdoc(function) or ""
+        summary = protocol.partition("\n")[0].replace("%", "%%")
+        command = commands.add_parser(name, help=summary, description=protocol)
+        command.add_argument("--quick", action="store_true", help="a small run, to check it works")
+        command.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+        for flag in list(inspect.signature(function).parameters.values())[1:]:
+            many = isinstance(flag.default, tuple)
+            command.add_argument(
+                f"--{flag.name}",
+                default=flag.default,
+                type=type(flag.default[0] if many else flag.default),
+                nargs="+" if many else None,
+                help="default: %(default)s",
+            )
+    return top
+
+
+def environment() -> dict[str, Any]:
+    """The hardware, and the version of every package that the study imported."""
+    owners = importlib.metadata.packages_distributions()
+    packages = sorted({owner for name in list(sys.modules) for owner in owners.get(name, ())})
+    return {
+        "platform": platform.platform(),
+        "cores": os.cpu_count(),
+        "devices": [device.device_kind for device in jax.devices()],
+        "python": platform.python_version(),
+        "versions": {package: importlib.metadata.version(package) for package in packages},
+    }
+
+
+def markdown(rows: list[Row]) -> str:
+    """The rows as the table that the docs hold."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    lines = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in rows)]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def main() -> None:
+    """Run the study named on the command line."""
+    commands = parser()
+    flags = vars(commands.parse_args())
+    name, out = flags.pop("name"), flags.pop("out", None)
+    if flags.pop("list") or name is None:
+        print("\n".join(STUDIES))
+        return
+    rows = list(STUDIES[name](**flags))
+    print(markdown(rows))
+    out.mkdir(parents=True, exist_ok=True)
+    report = {"study": name, "flags": flags, "rows": rows, **environment()}
+    path = out / f"{name}{'-quick' * flags['quick']}.json"
+    path.write_text(json.dumps(report, indent=1, default=float))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One module a topic. Each registers its studies with `bench.harness.study`."""

@@ -1,0 +1,1 @@
+"""Deep belief networks for nonlinear systems, in functional JAX."""

@@ -1,0 +1,185 @@
+"""The border: users' arrays, lists and data frames become checked floating arrays.
+
+Concrete values are checked in NumPy before any cast. Traced values have only their shapes checked.
+"""
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbn.tree import pytree, static
+
+_ROUNDING_LIMIT = 2e-3  # the share of a column's spread that a cast to float32 may blur
+
+
+class FitError(RuntimeError):
+    """Training failed. Under a JAX transformation, `info.ok` is false instead."""
+
+
+def traced(*trees: Any) -> bool:
+    """Whether any leaf belongs to a JAX transformation, so that its value is unknown."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def count(name: str, value: Any, least: int = 1) -> None:
+    """Require a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name}={value!r}: give a whole number of at least {least}")
+
+
+def rate(name: str, value: Any, below: float = np.inf) -> None:
+    """Require every concrete number in `value` to lie in [0, below)."""
+    if traced(value):
+        return
+    values = np.asarray(value)
+    if values.dtype.kind not in "fiu" or not np.all((values >= 0) & (values < below)):
+        raise ValueError(f"{name}={value!r}: give a number in [0, {below})")
+
+
+def numeric(name: str, value: Any) -> Any:
+    """`value` as a real array of any shape, with its own precision and with NaN for missing."""
+    if isinstance(value, list | tuple) and traced(value):
+        value = jnp.asarray(value)
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(float).filled(np.nan)
+    if value is None or hasattr(value, "toarray"):
+        raise ValueError(f"{name} is {type(value).__name__}: give a dense array of numbers")
+    try:
+        array: Any = value if isinstance(value, Array) else np.asarray(value)
+        if array.dtype.kind == "O":
+            array = _from_objects(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from None
+    if array.dtype.kind in "cmMSU":
+        raise ValueError(f"{name} holds {array.dtype} values: encode them as real numbers")
+    return array
+
+
+def table(name: str, value: Any, used: Any = None, *, training: bool = True) -> Array:
+    """`value` as a finite floating array of shape (rows, columns); a vector is one column.
+
+    `used` holds row weights or flags, and a row where it is zero may hold anything. Training
+    data must also have rows, and columns whose spread survives JAX's precision.
+    """
+    array = numeric(name, value)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} has shape {array.shape}: give (rows,) or (rows, columns)")
+    array = array[:, None] if array.ndim == 1 else array
+    if training and 0 in array.shape:
+        raise ValueError(f"{name} has shape {array.shape}: it has no rows or no columns")
+    if used is not None and len(used) != len(array):
+        raise ValueError(f"{name} has {len(array)} rows, but {len(used)} are needed")
+    dtype = float_type(array)
+    with np.errstate(over="ignore"):
+        cast = array if array.dtype == dtype else array.astype(dtype)
+    if not traced(array, used):
+        rows = slice(None) if used is None else np.flatnonzero(np.asarray(used))
+        _require_finite(name, value, np.asarray(cast), rows)
+        if training and array.dtype.itemsize >= dtype.itemsize and array.dtype != dtype:
+            _require_resolution(name, value, np.asarray(array)[rows], np.asarray(cast)[rows])
+    return cast
+
+
+def row_weights(name: str, value: Any, rows: int) -> Array:
+    """`value` as one weight for each of `rows` rows: finite, not negative, and not all zero."""
+    weights = numeric(name, value)
+    if weights.shape != (rows,):
+        raise ValueError(f"{name} has shape {weights.shape}: give one for each of the {rows} rows")
+    weights = table(name, weights, training=False)[:, 0]
+    if not traced(weights) and (np.min(np.asarray(weights)) < 0 or not np.asarray(weights).any()):
+        raise ValueError(f"{name} must not be negative, and must be positive for at least one row")
+    return weights
+
+
+def float_type(array: Any) -> np.dtype[Any]:
+    """The precision to compute in: float64 where JAX allows it and `array` is not a small float."""
+    small = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4
+    return np.dtype(np.float32 if small else jax.dtypes.canonicalize_dtype(np.float64))
+
+
+def column_names(value: Any) -> tuple[str, ...] | None:
+    """A data frame's column names as text, or None for anything else."""
+    return tuple(map(str, value.columns)) if hasattr(value, "columns") else None
+
+
+@pytree
+class Schema:
+    """What a model remembers of its data: the inputs' number and names, and whether y was 1-D."""
+
+    inputs: int = static()
+    columns: tuple[str, ...] | None = static(None)
+    flat: bool = static(False)
+
+    def check(self, x: Any, name: str = "x", used: Any = None) -> Array:
+        """`x` as a table of these inputs. With several inputs, a vector is one row."""
+        names = column_names(x)
+        if names and self.columns and names != self.columns:
+            if sorted(names) != sorted(self.columns) or len(set(names)) < len(names):
+                raise ValueError(f"{name} has columns {names}, but the model has {self.columns}")
+            x = x[[x.columns[names.index(column)] for column in self.columns]]
+        elif names is None:
+            x = numeric(name, x)
+            x = x.reshape(1, -1) if self.is_row(x) else x
+        array = table(name, x, used, training=False)
+        if array.shape[1] != self.inputs:
+            raise ValueError(
+                f"{name} has {array.shape[1]} columns, but the model takes {self.inputs} inputs"
+            )
+        return array
+
+    def is_row(self, x: Any) -> bool:
+        """Whether `x` is a single row, as `jax.vmap` and `jax.grad` pass it."""
+        shape = np.shape(x)
+        return shape == () or (self.inputs > 1 and shape == (self.inputs,))
+
+    def shaped(self, outputs: Array) -> Array:
+        """Outputs of shape (..., outputs), shaped like the y of training."""
+        return outputs[..., 0] if self.flat else outputs
+
+
+def _from_objects(value: Any) -> np.ndarray:
+    if hasattr(value, "fillna"):  # pandas's own missing value has no float
+        value = value.astype(object).where(value.notna(), np.nan)
+    for name, column in value.items() if hasattr(value, "columns") else ():
+        try:
+            np.asarray(column, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"column {name!r} is not numeric ({error})") from None
+    return np.asarray(value, dtype=float)
+
+
+def _column(value: Any, index: Any) -> str:
+    names = column_names(value)
+    return f"column {names[index]!r}" if names else f"column {index}"
+
+
+def _require_finite(name: str, value: Any, array: np.ndarray, rows: Any) -> None:
+    finite = np.isfinite(array)
+    if finite.all() or finite[rows].all():
+        return
+    row, column = np.argwhere(~finite[rows])[0]
+    row = np.arange(len(array))[rows][row]
+    cause = "NaN" if np.isnan(array[row, column]) else f"infinity, or too much for {array.dtype},"
+    raise ValueError(
+        f"{name} holds {cause} in row {row}, {_column(value, column)}: "
+        "fill it in, or leave the row out (in training, give it weight zero)"
+    )
+
+
+def _require_resolution(name: str, value: Any, exact: np.ndarray, cast: np.ndarray) -> None:
+    # A few rows bound each column's spread from below, which clears most columns at no cost.
+    sample = exact[:: len(exact) // 16 + 1].astype(float, copy=False)
+    step = np.finfo(cast.dtype).eps * np.abs(sample).max(0) + np.finfo(cast.dtype).tiny
+    for column in np.flatnonzero(step * 8 > _ROUNDING_LIMIT * np.ptp(sample, axis=0)):
+        values = exact[:, column].astype(float)
+        spread, blur = values.std(), np.abs(values - cast[:, column]).max()
+        if spread > 1e-14 * np.abs(values).max() and blur > _ROUNDING_LIMIT * spread:
+            raise ValueError(
+                f"{name}, {_column(value, column)}, varies by {spread:.3g} around "
+                f"{values.mean():.6g}, which {cast.dtype} cannot resolve: subtract that offset, "
+                "or turn on jax_enable_x64"
+            )

@@ -1,0 +1,69 @@
+"""Cheap random numbers, indexed by position.
+
+Small models spend most of their time, at run time and in the compiler, on JAX's own generator.
+These functions take and give ordinary JAX keys, but hash them with a two-round integer mixer.
+A draw depends on its key and its index alone, never on the array's shape, so a padded network
+sees the same numbers as the network alone. They are not for cryptography.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+_GOLDEN = np.uint32(0x9E3779B9)
+
+
+def _mix(x: Array) -> Array:
+    """A bijection of 32-bit words with low avalanche bias (Wellons's "lowbias32" constants)."""
+    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
+    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    return x ^ (x >> 16)
+
+
+def _words(key: Array) -> tuple[Array, Array]:
+    data = jax.random.key_data(key)
+    return data[0], data[1]
+
+
+@jax.jit
+def fold(key: Array, index: Any) -> Array:
+    """A new key for each `index`, as `jax.random.fold_in` gives."""
+    high, low = _words(key)
+    start = _mix(high + _GOLDEN * (jnp.asarray(index).astype(np.uint32) + 1))
+    words = _mix(_mix(start ^ low) + (low + _GOLDEN) * np.array([0, 1], np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def bits(key: Array, shape: tuple[int, ...]) -> Array:
+    """Random 32-bit words."""
+    high, low = _words(key)
+    words = jnp.broadcast_to(_mix(_mix(low + _GOLDEN) ^ high), shape)
+    for axis in range(len(shape)):
+        words = _mix(words + _GOLDEN * lax.broadcasted_iota(np.uint32, shape, axis))
+    return words
+
+
+def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+    """Uniform draws in the open interval (0, 1), on a grid of 2**23 points."""
+    return ((bits(key, shape) >> 9).astype(np.int32).astype(dtype) + 0.5) * 2.0**-23
+
+
+def normal(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+    """Standard normal draws."""
+    return 2**0.5 * lax.erf_inv(2 * uniform(key, shape, dtype) - 1)
+
+
+def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
+    """The numbers below `rows * columns`, shuffled into that shape with no sort.
+
+    A Feistel network: each round shifts one coordinate by a random function of the other.
+    """
+    shifts = bits(key, (6, max(rows, columns))) >> 1
+    i, j = jnp.indices((rows, columns), np.uint32)
+    for down, across in zip(shifts[::2], shifts[1::2], strict=True):
+        i = (i + down[j]) % rows
+        j = (j + across[i]) % columns
+    return (j * rows + i).astype(np.int32)

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("jdbn", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("jdbn")
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_file():
+    """Find a file under JDBN_DATA. Without it a test skips, except in CI, where it fails."""
+
+    def find(name):
+        path = Path(os.environ.get("JDBN_DATA", "")) / name
+        if not path.is_file():
+            stop = pytest.fail if os.environ.get("JDBN_REQUIRE_DATA") else pytest.skip
+            stop(f"{name} is absent: set JDBN_DATA to a folder that holds it")
+        return path
+
+    return find
