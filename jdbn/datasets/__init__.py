@@ -1,6 +1,41 @@
 """Benchmark data: simulated systems, and real sets that need the extra `jdbn[data]`."""
 
+from jdbn.datasets.records import silverbox, tanks, wiener_hammerstein
+from jdbn.datasets.series import (
+    Gaps,
+    Series,
+    ammonia,
+    cats,
+    co2,
+    debutanizer,
+    phosphorus,
+    pm25_beijing,
+    pm25_hangzhou,
+    wind,
+)
 from jdbn.datasets.split import Split
 from jdbn.datasets.systems import lorenz, mackey_glass, plant
+from jdbn.datasets.tables import concrete, credit, mnist
 
-__all__ = ["Split", "lorenz", "mackey_glass", "plant"]
+__all__ = [
+    "Gaps",
+    "Series",
+    "Split",
+    "ammonia",
+    "cats",
+    "co2",
+    "concrete",
+    "credit",
+    "debutanizer",
+    "lorenz",
+    "mackey_glass",
+    "mnist",
+    "phosphorus",
+    "plant",
+    "pm25_beijing",
+    "pm25_hangzhou",
+    "silverbox",
+    "tanks",
+    "wiener_hammerstein",
+    "wind",
+]
