@@ -15,8 +15,10 @@ from jax import Array, lax
 from jdbn.selection.partition import Runs, equipartition, part_of, runs
 from jdbn.tree import take
 
-CLUMP_FACTOR = 15  # candidate edges for each column of a grid
-_BATCH_SCORES = 2**21  # pairs are searched together while their column scores number this many
+CLUMP_FACTOR = 15
+"""The number of candidate edges for each column of a grid."""
+
+_BATCH_ENTRIES = 2**21  # pairs are searched together until their tables hold this many numbers
 
 
 class Axis(NamedTuple):
@@ -43,89 +45,91 @@ def cell_limits(points: int) -> np.ndarray:
 
 def clumps(ties: Runs, row: Array) -> Runs:
     """Runs of points in one row, which no best edge splits. A tie across rows is its own clump."""
-    changes = row[1:] != row[:-1]
-    tied = ties.index[1:] == ties.index[:-1]
-    mixed = jnp.zeros(len(row), bool).at[ties.index[1:]].max(changes & tied)[ties.index]
-    return runs(~tied & (changes | mixed[1:] | mixed[:-1]), ties.edges[-1])
+    n = ties.edges[-1]
+    changes = (row[1:] != row[:-1]) & (jnp.arange(1, len(row)) < n)
+    tied = ties.label[1:] == ties.label[:-1]
+    mixed = jnp.zeros(len(row), bool).at[ties.label[1:]].max(changes & tied)[ties.label]
+    return runs(~tied & (changes | mixed[1:] | mixed[:-1]), n)
 
 
 def superclumps(atoms: Runs, limit: Array, capacity: int) -> Array:
     """The candidate edges: every clump's, or where they exceed `limit`, that many equal parts."""
-    few = atoms.index[-1] < limit
+    few = atoms.label[-1] < limit
     # With more parts than points, each takes a single clump.
-    return equipartition(atoms, jnp.where(few, len(atoms.index) + capacity, limit), capacity)
+    return equipartition(atoms, jnp.where(few, len(atoms.label) + capacity, limit), capacity)
 
 
-def column_scores(below: Array) -> Array:
-    """-m H(row) of the m points in the column from edge s to edge t, or -inf where s > t.
+def counts_before(edges: Array, row: Array, rows: int) -> Array:
+    """How many points of each row lie before each edge: shape (rows, edges)."""
+    next_edge = part_of(edges, len(row)) + 1
+    return jnp.zeros((rows, len(edges))).at[row, next_edge].add(1, mode="drop").cumsum(1)
 
-        score[s, t] = Σ_r m_r log m_r - m log m
 
-    `below`, of shape (rows, edges), counts each row's points before each edge.
+def column_scores(before: Array, t: Array) -> Array:
+    """-m H(row) for the m points between each edge and edge t, of which m_r lie in row r.
+
+    score = Σ_r m_r log m_r - m log m
     """
 
     def m_log_m(counts: Array) -> Array:
-        m = counts[..., None, :] - counts[..., :, None]
+        m = counts[..., t, None] - counts
         return m * jnp.log(jnp.maximum(m, 1))
 
-    edge = jnp.arange(below.shape[1])
-    scores = m_log_m(below).sum(0) - m_log_m(below.sum(0))
-    return jnp.where(edge[:, None] <= edge, scores, -jnp.inf)
+    return m_log_m(before).sum(0) - m_log_m(before.sum(0))
 
 
-def best_information(scores: Array, columns: int) -> Array:
-    """n I(X; Y) of the best grid of at most 2, 3, ... `columns` columns.
+def best_information(before: Array, columns: int) -> Array:
+    """n I(X; Y) of the best grids of at most 2, 3, ... `columns` columns.
 
-    best[l, t] = max_s best[l - 1, s] + score[s, t]
+        best[l, t] = max over s < t of best[l - 1, s] + score(s, t)
+
+    Scores are made one edge at a time, so that no table of edges by edges is ever held.
     """
 
-    def add_column(best: Array, _: None) -> tuple[Array, Array]:
-        best = (best[:, None] + scores).max(0)
-        return best, best[-1]
+    def add_edge(t: Array, best: Array) -> Array:
+        scores = column_scores(before, t)
+        return best.at[:, t].set(jnp.append(scores[0], (best[:-1] + scores).max(1)))
 
-    return lax.scan(add_column, scores[0], length=columns - 1)[1] - scores[0, -1]
+    edges = before.shape[1]
+    best = lax.fori_loop(1, edges, add_edge, jnp.full((columns, edges), -jnp.inf).at[:, 0].set(0))
+    return best[1:, -1] - best[0, -1]
 
 
-def best_with_rows(x: Axis, y: Axis, rows: Array, shape: tuple[int, int]) -> Array:
-    """max I(X; Y) / log min(rows, columns) over grids of equal rows, padded to `shape`."""
-    most_rows, most_columns = shape
+def best_with_rows(x: Axis, y: Axis, rows: Array, most_rows: int, most_columns: int) -> Array:
+    """max I(X; Y) / log min(rows, columns), over the grids that cut y into `rows` equal rows."""
     points, n = len(x.order), x.ties.edges[-1]
     columns = jnp.asarray(cell_limits(points))[n] // rows
     row_edges = equipartition(y.ties, rows, most_rows)
     row = part_of(row_edges, points)[y.place[x.order]]
     capacity = min(CLUMP_FACTOR * most_columns, points)
     edges = superclumps(clumps(x.ties, row), CLUMP_FACTOR * columns, capacity)
-    counts = (
-        jnp.zeros((most_rows, capacity + 1)).at[row, part_of(edges, points) + 1].add(1, mode="drop")
-    )
-    information = best_information(column_scores(counts.cumsum(1)), most_columns) / n
+    information = best_information(counts_before(edges, row, most_rows), most_columns) / n
     width = jnp.arange(2, most_columns + 1)
     side = jnp.minimum(width, (row_edges < n).sum())  # ties can leave fewer rows than asked for
     return jnp.where((width <= columns) & (side > 1), information / jnp.log(side), 0).max()
 
 
-def best_grid(x: Axis, y: Axis) -> Array:
-    """The best normalised information over every grid whose rows cut y equally."""
-    cells = int(cell_limits(len(x.order))[-1])
+def best_grid(x: Axis, y: Axis, cells: int) -> Array:
+    """The best of `best_with_rows` over every number of rows, for grids padded to `cells` cells."""
     best, low = [], 2
     # Row counts within an octave share one padded shape, so that compile time grows as log n.
     while low <= cells // 2:
         high = min(2 * (low - 1), cells // 2)
-        search = partial(best_with_rows, x, y, shape=(high, cells // low))
-        best.append(lax.map(search, jnp.arange(low, high + 1)).max())
+        search = partial(best_with_rows, x, y, most_rows=high, most_columns=cells // low)
+        best.append(lax.map(search, jnp.arange(low, high + 1)))
         low = high + 1
-    return jnp.max(jnp.stack(best))
+    return jnp.minimum(jnp.concatenate(best).max(), 1)
 
 
 @jax.jit
 def pair_scores(table: Array, used: Array, pairs: Array) -> Array:
     """`best_grid` for each pair (i, j) of a table's columns; NaN where either is not finite."""
     axes = jax.vmap(sorted_axis, (1, None))(table, used)
-    most_edges = min(CLUMP_FACTOR * (int(cell_limits(len(table))[-1]) // 2), len(table))
-    batches = math.ceil(len(pairs) / max(_BATCH_SCORES // most_edges**2, 1))
+    cells = int(cell_limits(len(table))[-1])
+    batches = math.ceil(len(pairs) / max(_BATCH_ENTRIES // (CLUMP_FACTOR * (cells // 2) ** 2), 1))
     # Repeated pairs fill the last batch, since a shorter one would be compiled anew.
     batched = jnp.resize(pairs, (batches, math.ceil(len(pairs) / batches), 2))
-    search = jax.vmap(lambda pair: best_grid(take(axes, pair[0]), take(axes, pair[1])))
+    search = jax.vmap(lambda pair: best_grid(take(axes, pair[0]), take(axes, pair[1]), cells))
     scores = lax.map(search, batched).ravel()[: len(pairs)]
     finite = jnp.isfinite(table).all(0, where=used[:, None]) & used.any()
-    return jnp.where(finite[pairs].all(1), jnp.minimum(scores, 1), jnp.nan)
+    return jnp.where(finite[pairs].all(1), scores, jnp.nan)

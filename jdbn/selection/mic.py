@@ -9,7 +9,7 @@ from jax import Array
 from jdbn import checks
 from jdbn.selection.grids import pair_scores
 
-MAX_ROWS = 100_000
+MAX_ROWS = 50_000
 """The most rows that MIC takes: its time grows as rows^1.8, and its memory as rows^1.2."""
 
 

@@ -11,17 +11,17 @@ from jax import Array, lax
 
 
 class Runs(NamedTuple):
-    """Runs of points that no edge may split: the `index` of each point's run, and their `edges`."""
+    """Runs of points that no edge may split: each point's `label`, and the runs' `edges`."""
 
-    index: Array
+    label: Array
     edges: Array
 
 
 def runs(opens: Array, n: Array) -> Runs:
     """The runs of the first `n` points, where `opens[i]` parts point i + 1 from point i."""
     position = jnp.arange(len(opens) + 1)
-    index = jnp.cumsum(jnp.append(False, opens) & (position < n))
-    return Runs(index, jnp.full(len(position) + 1, n).at[index].min(position))
+    label = jnp.cumsum(jnp.append(False, opens) & (position < n))
+    return Runs(label, jnp.full(len(position) + 1, n).at[label].min(position))
 
 
 def equipartition(atoms: Runs, parts: Array, capacity: int) -> Array:
@@ -34,7 +34,7 @@ def equipartition(atoms: Runs, parts: Array, capacity: int) -> Array:
 
     def cut(begin: Array, done: Array) -> tuple[Array, Array]:
         left = jnp.maximum(parts - done, 1)
-        run = atoms.index[jnp.minimum(begin + (n - begin) // left, n - 1)]
+        run = atoms.label[jnp.minimum(begin + (n - begin) // left, n - 1)]
         low, high = atoms.edges[run], atoms.edges[run + 1]
         # In whole numbers, so that a middle exactly on the mark is never taken by rounding.
         within = (low + high - 2 * begin) <= (2 * (n - begin) - 1) // left
