@@ -12,6 +12,11 @@ def dot(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def inner(a: Array, b: Array) -> Array:
+    """`aᵀb`, with no transposed copy of `a`."""
+    return jnp.tensordot(a, b, (0, 0), precision=lax.Precision.HIGHEST)
+
+
 def epsilon(array: Array) -> float:
     """The relative spacing of the numbers that `array` can hold."""
     return float(jnp.finfo(array.dtype).eps)
@@ -39,7 +44,7 @@ def rescaled(array: Array) -> Array:
 
 def reject(vectors: Array, basis: Array, dual: Array) -> Array:
     """`v - Σ_k (dual_k · v) basis_k`, for vectors (..., n) and both sets (k, n)."""
-    return vectors - dot(dot(vectors, dual.T), basis)
+    return vectors - dot(dot(dual, vectors.T).T, basis)
 
 
 def leading_direction(matrix: Array) -> tuple[Array, Array]:

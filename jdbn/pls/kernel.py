@@ -1,7 +1,7 @@
 """PLS without deflating x: the kernel algorithm, with its weights kept orthogonal."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +17,17 @@ from jdbn.pls.algebra import (
     reject,
     rescaled,
     root,
-    unit,
 )
-from jdbn.pls.component import Component, Sizes, blur, rounding_variance, significant
+from jdbn.pls.component import (
+    Component,
+    Sizes,
+    amplification,
+    is_rounding,
+    rounding_variance,
+    significant,
+)
 from jdbn.pls.model import PLS, build
-from jdbn.pls.routes import Direct, Gram
+from jdbn.pls.routes import Route, direct, streamed, through_gram
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, measure
 from jdbn.tree import select
@@ -54,67 +60,65 @@ def fit_rows(rows: Rows, schema: checks.Schema, components: int, scale: bool) ->
     """`fit`, for data that has been checked."""
     rows = rows.in_one_precision()
     scaling = measure(rows, scale)
-
-    def by(route: type[Direct] | type[Gram]) -> tuple[Component, Sizes, Array]:
-        return _extract(*route.start(rows, scaling), scaling, components)
-
     if not _gram_pays(*rows.x.shape, rows.y.shape[1], components):
-        found, sizes, _ = by(Direct)
-        return build(found, sizes, scaling, schema)
-    quick, sizes, blurred = by(Gram)
-    found = lax.cond(
-        in_any_member(blurred), lambda: select(blurred, by(Direct)[0], quick), lambda: quick
-    )
-    return build(found, sizes, scaling, schema)
+        route = direct(rows, scaling)
+        return build(_extract(route, scaling, components), route.sizes, scaling, schema)
+
+    route = through_gram(rows, scaling)
+    quick = _extract(route, scaling, components)
+    blurred = _too_fine_for_gram(quick, route.sizes)
+
+    def refit() -> Component:
+        careful = _extract(route._replace(products=streamed(rows, scaling)), scaling, components)
+        return select(blurred, careful, quick)
+
+    found = lax.cond(in_any_member(blurred), refit, lambda: quick)
+    return build(found, route.sizes, scaling, schema)
 
 
 def _gram_pays(rows: int, features: int, targets: int, components: int) -> bool:
-    return rows * (features + targets) > 2**17 and rows > features and features < 64 * components
+    """Whether forming `XᵀX` costs less than two passes over the rows for each component."""
+    cached = rows * (features + targets) <= 2**17
+    return not cached and features < min(rows, 64 * components)
 
 
-class _State(NamedTuple):
-    route: Direct | Gram
-    cross: Array  # YᵀX, deflated
-    weights: Array
-    rotations: Array
-    loadings: Array
-    blurred: Array
+def _too_fine_for_gram(found: Component, sizes: Sizes) -> Array:
+    """Whether rounding in `XᵀX` may have moved a score by a thousandth, or hidden one."""
+    moved = epsilon(sizes.x) * amplification(found, sizes) > 1e-3
+    return (moved | (found.length == 0) & found.weight.any(1)).any()
 
 
-def _extract(
-    route: Direct | Gram, cross: Array, scaling: Scaling, components: int
-) -> tuple[Component, Sizes, Array]:
-    """The components, and whether the route met a score too short for it to resolve."""
-    sizes = route.sizes
-    variance = rounding_variance(scaling, sizes)
+def _extract(route: Route, scaling: Scaling, components: int) -> Component:
+    """The stack of components. Only `cross = YᵀX` is deflated."""
+    variance = rounding_variance(scaling, route.sizes)
 
-    def step(state: _State, k: Array) -> tuple[_State, Component]:
-        weight, converged = leading_direction(rescaled(state.cross))
-        weight = reject(weight, state.weights, state.weights)
-        weight = jnp.where(dot(weight, weight) <= (64 * epsilon(weight)) ** 2, 0, unit(weight))
-        rotation = reject(weight, state.rotations, state.loadings)
-        advanced, products = state.route.advance(rotation, state.cross)
-        length, error = root(products.square), blur(jnp.abs(rotation) + jnp.abs(weight), variance)
-        blurred = length < blur(rotation, route.floor())
-        length = jnp.where((length <= error) | blurred, 0, length)
-        rotation, p, q, error = (
-            v * reciprocal(length) for v in (rotation, products.x, products.y, error)
-        )
-        kept = significant(q, error, state.route.unexplained(), sizes, scaling)
-        weights = state.weights.at[k].set(weight)
-        cross = jnp.where(length == 0, 0, reject(state.cross - jnp.outer(q, p), weights, weights))
-        state = _State(
-            advanced,
-            cross,
-            weights,
-            state.rotations.at[k].set(rotation),
-            state.loadings.at[k].set(p),
-            state.blurred | blurred,
-        )
-        return state, Component(weight, rotation, p, kept, length, converged)
+    def step(k: Array, state: tuple[Array, Component]) -> tuple[Array, Component]:
+        cross, found = state
+        weight, converged = _next_weight(cross, found.weight)
+        rotation = reject(weight, found.rotation, found.x_loading)
+        square, p, q = route.products(rotation)
+        overlap = dot(found.rotation, p)  # with the earlier scores: zero but for rounding
+        q = q - dot(overlap, found.y_loading)
+        # Past the rank of x, a score is rounding error or a trace of the earlier scores.
+        repeated = dot(overlap, overlap) > square / 4
+        spent = repeated | is_rounding(square, weight, rotation, variance)
+        length = jnp.where(spent, 0, root(square))
+        rotation, p, q = (part * reciprocal(length) for part in (rotation, p, q))
+        found = found.put(k, Component(weight, rotation, p, q, length, converged))
+        cross = reject(cross - jnp.outer(q, p), found.weight, found.weight)
+        return jnp.where(spent, 0, cross), found
 
-    empty = jnp.zeros((components, cross.shape[1]), cross.dtype)
-    state, found = lax.scan(
-        step, _State(route, cross, empty, empty, empty, jnp.array(False)), jnp.arange(components)
-    )
-    return found, sizes, state.blurred
+    targets, features = route.cross.shape
+    none = Component.zeros(components, features, targets, route.cross.dtype)
+    _, found = lax.fori_loop(0, components, step, (route.cross, none))
+    return significant(found, variance, route.sizes, scaling)
+
+
+def _next_weight(cross: Array, earlier: Array) -> tuple[Array, Array]:
+    """The unit w that maximises `‖cross w‖`, or zero once `earlier` spans every direction."""
+    weight, converged = leading_direction(rescaled(cross))
+    # Exact arithmetic needs no such step. It is what keeps late components accurate in float32.
+    weight = reject(weight, earlier, earlier)
+    square = dot(weight, weight)
+    exhausted = square <= (64 * epsilon(weight)) ** 2
+    return weight * reciprocal(jnp.where(exhausted, 0, root(square))), converged

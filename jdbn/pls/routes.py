@@ -1,94 +1,79 @@
-"""Two ways to the products that a component needs: through the rows, or their Gram matrix."""
+"""Ways to the products that a component needs. They differ in cost and in rounding."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn.pls.algebra import dot, epsilon, reciprocal
+from jdbn.pls.algebra import dot, inner
 from jdbn.pls.component import Sizes
 from jdbn.pls.rows import Rows, total
 from jdbn.pls.scaling import Scaler, Scaling, standardised
 
-_BLOCK = 128
+_BLOCK_WIDTH = 128
+_MOST_BLOCKS = 6  # more would save little arithmetic, and take longer to compile
+
+Products = tuple[Array, Array, Array]
 
 
-class Products(NamedTuple):
-    """`tᵀt`, `Xᵀt` and `Yᵀt` for a score `t = X rotation`."""
+class Route(NamedTuple):
+    """`YᵀX`, the columns' sizes, and a map from r to `tᵀt, Xᵀt, Yᵀt` for the score `t = Xr`."""
 
-    square: Array
-    x: Array
-    y: Array
-
-
-class Direct(NamedTuple):
-    """x (rows, features) and the residual (targets, rows). Rounding grows with x's condition."""
-
-    x: Array
-    residual: Array
+    cross: Array
     sizes: Sizes
-
-    @classmethod
-    def start(cls, rows: Rows, scaling: Scaling) -> tuple[Self, Array]:
-        """The route, and `YᵀX`."""
-        x, y = scaling.apply(rows)
-        return cls(x, y.T, Sizes((x**2).sum(0), (y**2).sum(0))), dot(y.T, x)
-
-    def advance(self, rotation: Array, cross: Array) -> tuple[Self, Products]:
-        """Take the score of `rotation` out of the residual."""
-        score = dot(self.x, rotation)
-        products = Products(dot(score, score), dot(score, self.x), dot(self.residual, score))
-        explained = jnp.outer(products.y * reciprocal(products.square), score)
-        return self._replace(residual=self.residual - explained), products
-
-    def unexplained(self) -> Array:
-        """Each target's residual sum of squares."""
-        return (self.residual**2).sum(1)
-
-    def floor(self) -> Array:
-        """What this route adds to each column's rounding variance."""
-        return jnp.zeros_like(self.sizes.x)
+    products: Callable[[Array], Products]
 
 
-class Gram(NamedTuple):
-    """`XᵀX` (features, features). Rounding grows with the square of x's condition."""
+def direct(rows: Rows, scaling: Scaling) -> Route:
+    """Read a standardised copy of the rows for each component."""
+    x, y = scaling.apply(rows)
+    return Route(inner(y, x), Sizes.of(x, y), partial(_products, x, y))
 
-    gram: Array
-    sizes: Sizes
 
-    @classmethod
-    def start(cls, rows: Rows, scaling: Scaling) -> tuple[Self, Array]:
-        """The route, and `YᵀX`, from one pass over the rows."""
-        features = rows.x.shape[1]
-        count = min(-(-features // _BLOCK), 6)
-        width = -(-features // (count * 16)) * 16
-        spans = [slice(*ends) for ends in pairwise([*range(0, features, width), features])]
+def streamed(rows: Rows, scaling: Scaling) -> Callable[[Array], Products]:
+    """The products of `direct` without its copy, which a branch would reserve even if not taken."""
 
-        def term(chunk: Rows) -> tuple[list[list[Array]], list[Array], Array]:
-            mean, gain, unit = scaling.x
-            blocks = [
-                standardised(chunk, chunk.x[:, s], Scaler(mean[s], gain[s], unit)) for s in spans
-            ]
-            y = standardised(chunk, chunk.y, scaling.y)
-            lower = [[dot(a.T, b) for b in blocks[: i + 1]] for i, a in enumerate(blocks)]
-            return lower, [dot(y.T, block) for block in blocks], (y**2).sum(0)
+    def products(rotation: Array) -> Products:
+        return total(lambda chunk: _products(*scaling.apply(chunk), rotation), rows)
 
-        lower, cross, y_sizes = total(term, rows)
-        gram = jnp.block(
-            [row + [below[i].T for below in lower[i + 1 :]] for i, row in enumerate(lower)]
-        )
-        return cls(gram, Sizes(jnp.diagonal(gram), y_sizes)), jnp.hstack(cross)
+    return products
 
-    def advance(self, rotation: Array, cross: Array) -> tuple[Self, Products]:
-        """Read the products of `rotation` from `XᵀX` and the deflated `YᵀX`."""
-        image = dot(self.gram, rotation)
-        return self, Products(dot(rotation, image), image, dot(cross, rotation))
 
-    def unexplained(self) -> Array:
-        """Each target's whole sum of squares, since `YᵀX` keeps the rounding it began with."""
-        return self.sizes.y
+def through_gram(rows: Rows, scaling: Scaling) -> Route:
+    """Read the rows once, into `XᵀX`. Rounding then grows with the square of x's condition."""
+    gram, cross, y_sizes = _moments(rows, scaling)
 
-    def floor(self) -> Array:
-        """What this route adds to each column's rounding variance."""
-        return 1000 * epsilon(self.gram) * self.sizes.x
+    def products(rotation: Array) -> Products:
+        image = dot(gram, rotation)
+        return dot(rotation, image), image, dot(cross, rotation)
+
+    return Route(cross, Sizes(jnp.diagonal(gram), y_sizes), products)
+
+
+def _products(x: Array, y: Array, rotation: Array) -> Products:
+    score = dot(x, rotation)
+    return dot(score, score), dot(score, x), dot(score, y)
+
+
+def _moments(rows: Rows, scaling: Scaling) -> tuple[Array, Array, Array]:
+    """`XᵀX`, `YᵀX` and each target's sum of squares.
+
+    XLA does not know that `XᵀX` is symmetric, so only the blocks of one triangle are computed.
+    """
+    features = rows.x.shape[1]
+    count = min(-(-features // _BLOCK_WIDTH), _MOST_BLOCKS)
+    spans = [slice(*ends) for ends in pairwise(features * i // count for i in range(count + 1))]
+    mean, gain, unit = scaling.x
+
+    def term(chunk: Rows) -> tuple[list[list[Array]], list[Array], Array]:
+        xs = [standardised(chunk, chunk.x[:, s], Scaler(mean[s], gain[s], unit)) for s in spans]
+        y = standardised(chunk, chunk.y, scaling.y)
+        lower = [[inner(a, b) for b in xs[: i + 1]] for i, a in enumerate(xs)]
+        return lower, [inner(y, x) for x in xs], (y**2).sum(0)
+
+    lower, cross, y_sizes = total(term, rows)
+    blocks = [row + [below[i].T for below in lower[i + 1 :]] for i, row in enumerate(lower)]
+    return jnp.block(blocks), jnp.hstack(cross), y_sizes

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jdbn import checks
 
 T = TypeVar("T")
 
-_CHUNK_ROWS = 1024
+_CHUNK_ROWS = 2048
 _CHUNK_ENTRIES = 2**19
+_ALIGNMENT = 64  # bytes; JAX on a CPU reads a NumPy array in place if it starts at a multiple
 
 
 class Rows(NamedTuple):
@@ -56,7 +58,19 @@ def paired(x: Array, y: Array, weights: Array | None) -> Rows:
     """Checked tables as `Rows`."""
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} rows but y has {len(y)}: give one target row for each")
-    return Rows(x, y, weights)
+    return Rows(_aligned(x), _aligned(y), weights)
+
+
+def _aligned(array: Any) -> Array:
+    """A large NumPy array where JAX need not copy it, since NumPy copies it much faster."""
+    if not isinstance(array, np.ndarray) or array.nbytes < 2**22 or jax.default_backend() != "cpu":
+        return array  # pyright: ignore[reportReturnType]
+    if array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0:
+        return array  # pyright: ignore[reportReturnType]
+    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy: Any = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    copy[...] = array
+    return copy
 
 
 def total(term: Callable[[Rows], T], rows: Rows) -> T:
@@ -67,6 +81,7 @@ def total(term: Callable[[Rows], T], rows: Rows) -> T:
         return term(rows)
     size = -(-count // chunks)
 
+    @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
     def chunk_term(index: Array) -> T:
         start = jnp.minimum(index * size, count - size)
         chunk = jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, start, size), rows)

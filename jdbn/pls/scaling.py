@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.pls.algebra import dot, epsilon, reciprocal, root
+from jdbn.pls.algebra import epsilon, reciprocal, root
 from jdbn.pls.rows import Rows, total
 
 
@@ -47,20 +47,20 @@ def measure(rows: Rows, scale: bool) -> Scaling:
 
 
 def _scaler(rows: Rows, pick: Callable[[Rows], Array], scale: bool) -> Scaler:
-    def average(function: Callable[[Array], Array]) -> Array:
-        def term(chunk: Rows) -> Array:
-            return dot(chunk.weight(), function(chunk.cleared(pick(chunk))))
+    def averages(origin: Array, *functions: Callable[[Array], Array]) -> list[Array]:
+        def term(chunk: Rows) -> list[Array]:
+            shifted = chunk.cleared(pick(chunk) - origin)
+            return [(chunk.weight()[:, None] * f(shifted)).sum(0) for f in functions]
 
-        return total(term, rows) / rows.weight().sum()
+        return [sums / rows.weight().sum() for sums in total(term, rows)]
 
     # Measured from one of its own rows, a constant column has its exact value as mean.
     origin = lax.stop_gradient(pick(rows)[0 if rows.weights is None else jnp.argmax(rows.weights)])
-    mean = origin + average(lambda values: values - origin)
-    spread = lax.stop_gradient(average(lambda values: jnp.abs(values - mean)))
-    constant = spread <= epsilon(mean) * jnp.abs(mean)
-    spread = jnp.where(constant, 0, spread)
+    offset, spread = averages(origin, jnp.positive, jnp.abs)
+    mean, constant = origin + offset, spread <= epsilon(origin) * jnp.abs(origin)
+    spread = lax.stop_gradient(jnp.where(constant, 0, spread))
     if not scale:
         return Scaler(mean, jnp.where(constant, 0, reciprocal(spread.max())), spread.max())
     gain = reciprocal(spread)
-    deviation = root(average(lambda values: ((values - mean) * gain) ** 2))
-    return Scaler(mean, gain * reciprocal(deviation), jnp.ones((), mean.dtype))
+    [variance] = averages(mean, lambda centred: (centred * gain) ** 2)
+    return Scaler(mean, gain * reciprocal(root(variance)), jnp.ones((), mean.dtype))

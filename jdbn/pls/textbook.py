@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jdbn import checks
 from jdbn.pls.algebra import dot, epsilon, reciprocal, reject, rescaled, root, unit
-from jdbn.pls.component import Component, Sizes, blur, rounding_variance, significant
+from jdbn.pls.component import Component, Sizes, is_rounding, rounding_variance, significant
 from jdbn.pls.model import PLS, build
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import measure
@@ -40,25 +40,23 @@ def _nipals(rows: Rows, schema: checks.Schema, components: int, scale: bool, lim
     rows = rows.in_one_precision()
     scaling = measure(rows, scale)
     x, y = scaling.apply(rows)
-    sizes = Sizes((x**2).sum(0), (y**2).sum(0))
+    sizes = Sizes.of(x, y)
     variance = rounding_variance(scaling, sizes)
 
-    def step(state: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], Component]:
-        x, y, rotations, loadings = state
+    def step(k: Array, state: tuple[Array, Array, Component]) -> tuple[Array, Array, Component]:
+        x, y, found = state
         weight, converged = _iterate(x, y, limit)
-        score, rotation = dot(x, weight), reject(weight, rotations, loadings)
-        length, error = root(dot(score, score)), blur(jnp.abs(rotation) + jnp.abs(weight), variance)
-        length = jnp.where(length <= error, 0, length)
-        score, rotation, error = (v * reciprocal(length) for v in (score, rotation, error))
+        score, rotation = dot(x, weight), reject(weight, found.rotation, found.x_loading)
+        square = dot(score, score)
+        length = jnp.where(is_rounding(square, weight, rotation, variance), 0, root(square))
+        score, rotation = score * reciprocal(length), rotation * reciprocal(length)
         p, q = dot(score, x), dot(score, y)
-        kept = significant(q, error, (y**2).sum(0), sizes, scaling)
-        x, y = x - jnp.outer(score, p), y - jnp.outer(score, q)
-        state = x, y, rotations.at[k].set(rotation), loadings.at[k].set(p)
-        return state, Component(weight, rotation, p, kept, length, converged)
+        found = found.put(k, Component(weight, rotation, p, q, length, converged))
+        return x - jnp.outer(score, p), y - jnp.outer(score, q), found
 
-    empty = jnp.zeros((components, x.shape[1]), x.dtype)
-    _, found = lax.scan(step, (x, y, empty, empty), jnp.arange(components))
-    return build(found, sizes, scaling, schema)
+    none = Component.zeros(components, x.shape[1], y.shape[1], x.dtype)
+    *_, found = lax.fori_loop(0, components, step, (x, y, none))
+    return build(significant(found, variance, sizes, scaling), sizes, scaling, schema)
 
 
 def _iterate(x: Array, y: Array, limit: int) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn import checks
-from jdbn.pls.algebra import dot, reciprocal
+from jdbn.pls.algebra import dot, inner, reciprocal
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
 from jdbn.pls.rows import Rows, checked_weights, paired, total, training_rows
@@ -108,7 +108,7 @@ def _expand(model: PLS, rows: Rows, anchor: Array | int) -> Array:
         return (
             (weight * residual**2).sum(),
             (weighted * dot(residual, q)).sum(0),
-            dot(weighted.T, t),
+            inner(weighted, t),
         )
 
     square, slope, overlap = total(term, rows)
