@@ -1,0 +1,96 @@
+"""Natural cubic splines whose knots depend on the data, at one fixed shape.
+
+Time is the first axis, and the others hold separate splines. Knots are never adjacent, so time is
+cut into slots of two samples: slot j holds a knot at time 2j + 1, at 2j + 2, or none. The
+tridiagonal system is eliminated in one scan over slots and solved in a second. Nothing is gathered
+or sorted, and each step works on all the splines at once.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jdbn.tree import select
+
+
+class Knot(NamedTuple):
+    """A point that a spline passes through. An empty slot has a negative time."""
+
+    time: Array
+    value: Array
+
+
+class Left(NamedTuple):
+    """A knot, and all that earlier knots say of the spline s there: s'' = a s' - b."""
+
+    knot: Knot
+    a: Array
+    b: Array
+
+
+class Right(NamedTuple):
+    """A knot, and the spline's slope there."""
+
+    knot: Knot
+    slope: Array
+
+
+def slots(marked: Array, x: Array) -> Knot:
+    """The marked samples of `x` as knots. `marked` covers all but the two end samples."""
+
+    def pairs(inner: Array) -> Array:
+        padding = [(0, 2 + len(x) % 2)] + [(0, 0)] * (x.ndim - 1)
+        return jnp.pad(inner, padding).reshape(-1, 2, *x.shape[1:])
+
+    marks, values = pairs(marked), pairs(x[1:-1])
+    early, late = marks[:, 0], marks[:, 1]
+    time = 2 * lax.broadcasted_iota(x.dtype, early.shape, 0) + 1
+    time = jnp.where(early, time, jnp.where(late, time + 1, -1))
+    return Knot(time, jnp.where(early, values[:, 0], values[:, 1]))
+
+
+def spline(first: Knot, knots: Knot, last: Knot) -> Array:
+    """The natural spline through the end knots and the slots between, at two samples a slot."""
+
+    def eliminate(left: Left, knot: Knot) -> tuple[Left, Left]:
+        return select(knot.time > 0, _advance(left, knot), left), left
+
+    def substitute(right: Right, slot: tuple[Left, Array]) -> tuple[Right, Right]:
+        left, start = slot
+        return select(left.knot.time >= start, Right(left.knot, _slope(left, right)), right), right
+
+    zero = jnp.zeros_like(first.value)
+    left, lefts = lax.scan(eliminate, Left(first, zero, zero), knots)
+    end = _advance(left, last)
+    starts = 2 * jnp.arange(len(knots.time), dtype=zero.dtype) - 1  # of each previous slot
+    _, rights = lax.scan(substitute, Right(last, end.b / end.a), (lefts, starts), reverse=True)
+    lefts, rights = jax.tree.map(lambda leaf: leaf[:, None], (lefts, rights))
+    times = jnp.arange(2 * len(starts), dtype=zero.dtype).reshape(-1, 2, *[1] * zero.ndim)
+    return _hermite(lefts, rights, times).reshape(-1, *zero.shape)
+
+
+def _span(start: Knot, stop: Knot) -> tuple[Array, Array]:
+    return stop.time - start.time, stop.value - start.value
+
+
+def _advance(left: Left, knot: Knot) -> Left:
+    """Carry s'' = a s' - b across one cubic piece, to the next knot."""
+    (h, rise), (_, a, b) = _span(left.knot, knot), left
+    scale = h * h * (a * h + 4)
+    return Left(knot, 4 * h * (a * h + 3) / scale, (6 * rise * (a * h + 2) - 2 * b * h * h) / scale)
+
+
+def _slope(left: Left, right: Right) -> Array:
+    """The slope at a piece's left knot that keeps s'' continuous there."""
+    h, rise = _span(left.knot, right.knot)
+    return (6 * rise + left.b * h * h - 2 * right.slope * h) / (h * (left.a * h + 4))
+
+
+def _hermite(left: Left, right: Right, time: Array) -> Array:
+    """A cubic piece at `time`: its chord, plus the bow that gives it the two slopes."""
+    h, rise = _span(left.knot, right.knot)
+    u = (time - left.knot.time) / h
+    bow = (_slope(left, right) * h - rise) * (1 - u) - (right.slope * h - rise) * u
+    return left.knot.value + u * (rise + (1 - u) * bow)
