@@ -28,8 +28,8 @@ class Component(NamedTuple):
     @classmethod
     def zeros(cls, count: int, features: int, targets: int, dtype: Any) -> Self:
         """A stack of `count` components that are yet to be found."""
-        shapes = *[(count, features)] * 3, (count, targets), (count,)
-        return cls(*(jnp.zeros(shape, dtype) for shape in shapes), jnp.ones(count, bool))
+        wide, length = jnp.zeros((count, features), dtype), jnp.zeros(count, dtype)
+        return cls(wide, wide, wide, jnp.zeros((count, targets), dtype), length, length == 0)
 
     def put(self, index: Array, component: Self) -> Self:
         """This stack with `component` at `index`."""

@@ -1,5 +1,6 @@
 """PLS without deflating x: the kernel algorithm, with its weights kept orthogonal."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -26,11 +27,14 @@ from jdbn.pls.component import (
     rounding_variance,
     significant,
 )
+from jdbn.pls.host import in_place
 from jdbn.pls.model import PLS, build
 from jdbn.pls.routes import Route, direct, streamed, through_gram
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, measure
 from jdbn.tree import select
+
+_CACHED_ENTRIES = 2**17
 
 
 def fit(x: Any, y: Any, components: int, *, weights: Any = None, scale: bool = False) -> PLS:
@@ -52,6 +56,8 @@ def fit(x: Any, y: Any, components: int, *, weights: Any = None, scale: bool = F
     """
     checks.count("components", components)
     rows, schema = training_rows(x, y, weights)
+    if _gram_pays(rows, components):
+        rows = rows._replace(x=in_place(rows.x))
     return fit_rows(rows, schema, components, bool(scale))
 
 
@@ -60,13 +66,15 @@ def fit_rows(rows: Rows, schema: checks.Schema, components: int, scale: bool) ->
     """`fit`, for data that has been checked."""
     rows = rows.in_one_precision()
     scaling = measure(rows, scale)
-    if not _gram_pays(*rows.x.shape, rows.y.shape[1], components):
+    if not _gram_pays(rows, components):
         route = direct(rows, scaling)
         return build(_extract(route, scaling, components), route.sizes, scaling, schema)
 
     route = through_gram(rows, scaling)
     quick = _extract(route, scaling, components)
-    blurred = _too_fine_for_gram(quick, route.sizes)
+    # Where the rows fit in the cache a refit costs little, so less error is worth one.
+    limit = 3e-5 if math.prod(rows.x.shape) <= _CACHED_ENTRIES else 1e-3
+    blurred = _too_fine_for_gram(quick, route.sizes, limit)
 
     def refit() -> Component:
         careful = _extract(route._replace(products=streamed(rows, scaling)), scaling, components)
@@ -76,15 +84,15 @@ def fit_rows(rows: Rows, schema: checks.Schema, components: int, scale: bool) ->
     return build(found, route.sizes, scaling, schema)
 
 
-def _gram_pays(rows: int, features: int, targets: int, components: int) -> bool:
+def _gram_pays(rows: Rows, components: int) -> bool:
     """Whether forming `XᵀX` costs less than two passes over the rows for each component."""
-    cached = rows * (features + targets) <= 2**17
-    return not cached and features < min(rows, 64 * components)
+    count, features = rows.x.shape
+    return features < min(count / 2, 64 * components) and count * features * components > 2**18
 
 
-def _too_fine_for_gram(found: Component, sizes: Sizes) -> Array:
-    """Whether rounding in `XᵀX` may have moved a score by a thousandth, or hidden one."""
-    moved = epsilon(sizes.x) * amplification(found, sizes) > 1e-3
+def _too_fine_for_gram(found: Component, sizes: Sizes, limit: float) -> Array:
+    """Whether rounding in `XᵀX` may have moved a unit score by over `limit`, or hidden one."""
+    moved = epsilon(sizes.x) * amplification(found, sizes) > limit
     return (moved | (found.length == 0) & found.weight.any(1)).any()
 
 

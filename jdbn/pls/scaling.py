@@ -55,7 +55,8 @@ def _scaler(rows: Rows, pick: Callable[[Rows], Array], scale: bool) -> Scaler:
         return [sums / rows.weight().sum() for sums in total(term, rows)]
 
     # Measured from one of its own rows, a constant column has its exact value as mean.
-    origin = lax.stop_gradient(pick(rows)[0 if rows.weights is None else jnp.argmax(rows.weights)])
+    heaviest = 0 if rows.weights is None else jnp.argmax(rows.weights)
+    origin = lax.stop_gradient(pick(rows.window(heaviest, 1))[0])
     offset, spread = averages(origin, jnp.positive, jnp.abs)
     mean, constant = origin + offset, spread <= epsilon(origin) * jnp.abs(origin)
     spread = lax.stop_gradient(jnp.where(constant, 0, spread))

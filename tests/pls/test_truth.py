@@ -115,6 +115,19 @@ def test_a_weight_counts_as_repeats_and_zero_hides_nan(seed):
         assert_near(fit(x, y, 4, weights=repeats, scale=True).coef, truth.coef_.T, 1e-3)
 
 
+@pytest.mark.parametrize("weights", [None, np.arange(8002) % 3])
+def test_a_large_numpy_table_fits_alike_wherever_it_lies(weights):
+    x, y = sample(8002, 150, 1)
+    memory = np.empty(x.size + 32, np.float32)
+    moved = memory[(20 - memory.ctypes.data) % 64 // 4 :][: x.size].reshape(x.shape)
+    moved[...] = x
+    kept = np.ones(len(x), int) if weights is None else weights
+    truth = oracle(3).fit(x.repeat(kept, 0), y.repeat(kept, 0))
+    model = pls.fit(moved, y, 3, weights=weights)
+    assert_near(model.coef, truth.coef_.T, 1e-5)
+    assert_near(model.x_mean, np.average(x, 0, kept), 1e-6)
+
+
 def test_weights_hide_nan_in_a_tall_table():
     x, y = sample(4501, 150, 3)
     repeats = np.arange(len(x)) % 3
@@ -138,7 +151,7 @@ def test_float32_resolves_collinear_columns(rows):
 
 
 @pytest.mark.parametrize("noise", [0, 1])
-@pytest.mark.parametrize("rows", [200, 20_000])
+@pytest.mark.parametrize("rows", [80, 20_000])
 def test_components_after_convergence_do_no_harm(rows, noise):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(rows, 30)) @ np.linalg.qr(rng.normal(size=(50, 50)))[0][:30]
