@@ -13,11 +13,12 @@ def local_mean(x: Array) -> tuple[Array, Array]:
     peaks = jnp.hstack([up[:-1] & down[1:], down[:-1] & up[1:]])
     both = jnp.hstack([x, -x])
     knots = slots(peaks, both)
-    first, several = _end_knot(knots, both, 0)
-    last, _ = _end_knot(knots, both, len(x) - 1)
-    upper, lower = jnp.split(spline(first, knots, last)[: len(x)], 2, axis=1)
+    earliest = jnp.where(knots.time > 0, knots.time, len(x)).min(0)
+    latest = knots.time.max(0)
+    envelopes = spline(_end_knot(both, 0, earliest), knots, _end_knot(both, len(x) - 1, latest))
+    upper, lower = jnp.split(envelopes[: len(x)], 2, axis=1)
     # Maxima and minima alternate, so two of either kind make three extrema.
-    return (upper - lower) / 2, several.reshape(2, -1).any(0)
+    return (upper - lower) / 2, (earliest < latest).reshape(2, -1).any(0)
 
 
 def directions(x: Array) -> tuple[Array, Array]:
@@ -44,17 +45,10 @@ def directions(x: Array) -> tuple[Array, Array]:
     return lead > 0, lead < 0
 
 
-def _end_knot(peaks: Knot, x: Array, end: int) -> tuple[Knot, Array]:
-    """The upper envelope's knot at sample `end`, and which series have two maxima or more.
+def _end_knot(x: Array, end: int, nearest: Array) -> Knot:
+    """The upper envelope at sample `end`: the `nearest` maximum, or the signal if that is higher.
 
-    It continues the line through the two nearest maxima, for at most their own spacing, and is
-    never below the signal.
+    Extrapolating the last two maxima would follow a clean trend better, but amplifies noise.
     """
-    distances = jnp.where(peaks.time > 0, abs(peaks.time - end), len(x))
-    near = distances.min(0)
-    far = jnp.where(distances > near, distances, len(x)).min(0)
-    several = far < len(x)
-    times = abs(end - jnp.stack([near, jnp.where(several, far, near)])).astype(jnp.int32)
-    nearest, next_nearest = jnp.take_along_axis(x, times, 0, mode="clip")
-    line = nearest + (nearest - next_nearest) * near / jnp.maximum(far - near, near)
-    return Knot(jnp.full_like(line, end), jnp.maximum(line, x[end])), several
+    peak = jnp.take_along_axis(x, nearest[None].astype(jnp.int32), 0, mode="clip")[0]
+    return Knot(jnp.full_like(peak, end), jnp.maximum(peak, x[end]))

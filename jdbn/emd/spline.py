@@ -8,7 +8,6 @@ or sorted, and each step works on all the splines at once.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -57,18 +56,18 @@ def spline(first: Knot, knots: Knot, last: Knot) -> Array:
     def eliminate(left: Left, knot: Knot) -> tuple[Left, Left]:
         return select(knot.time > 0, _advance(left, knot), left), left
 
-    def substitute(right: Right, slot: tuple[Left, Array]) -> tuple[Right, Right]:
-        left, start = slot
-        return select(left.knot.time >= start, Right(left.knot, _slope(left, right)), right), right
+    def substitute(right: Right, slot: tuple[Left, Array]) -> tuple[Right, Array]:
+        left, times = slot
+        passed = left.knot.time >= times[0] - 1  # the previous slot holds the left knot
+        following = select(passed, Right(left.knot, _slope(left, right)), right)
+        return following, _hermite(left, right, times)
 
     zero = jnp.zeros_like(first.value)
     left, lefts = lax.scan(eliminate, Left(first, zero, zero), knots)
     end = _advance(left, last)
-    starts = 2 * jnp.arange(len(knots.time), dtype=zero.dtype) - 1  # of each previous slot
-    _, rights = lax.scan(substitute, Right(last, end.b / end.a), (lefts, starts), reverse=True)
-    lefts, rights = jax.tree.map(lambda leaf: leaf[:, None], (lefts, rights))
-    times = jnp.arange(2 * len(starts), dtype=zero.dtype).reshape(-1, 2, *[1] * zero.ndim)
-    return _hermite(lefts, rights, times).reshape(-1, *zero.shape)
+    times = jnp.arange(2 * len(knots.time), dtype=zero.dtype).reshape(-1, 2, *[1] * zero.ndim)
+    _, values = lax.scan(substitute, Right(last, end.b / end.a), (lefts, times), reverse=True)
+    return values.reshape(-1, *zero.shape)
 
 
 def _span(start: Knot, stop: Knot) -> tuple[Array, Array]:

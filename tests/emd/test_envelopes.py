@@ -1,0 +1,40 @@
+"""Extrema and envelopes against SciPy's peak finder and splines."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
+from scipy.signal import find_peaks
+
+from jdbn.emd.envelopes import directions, local_mean
+
+compiled_mean, compiled_directions = jax.jit(local_mean), jax.jit(directions)
+
+
+def upper_envelope(x):
+    peaks, last = find_peaks(x)[0], len(x) - 1
+    values = [max(x[0], x[peaks[0]]), *x[peaks], max(x[last], x[peaks[-1]])]
+    return CubicSpline([0, *peaks, last], values, bc_type="natural")(np.arange(len(x)))
+
+
+@pytest.mark.parametrize("samples", [60, 61])
+def test_local_mean_is_that_of_natural_splines(x64, samples):
+    noise = np.random.default_rng(0).normal(size=(samples, 20))
+    t = np.arange(samples)
+    x = np.column_stack([noise, noise.cumsum(0), np.sin(t / 6.1) + t / 50, (-1.0) ** t])
+    mean, oscillates = compiled_mean(x)
+    expected = np.transpose([(upper_envelope(s) - upper_envelope(-s)) / 2 for s in x.T])
+    assert oscillates.all()
+    np.testing.assert_allclose(mean, expected, atol=1e-12)
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 19)), min_size=4, max_size=30))
+def test_a_flat_top_is_one_maximum_at_its_middle(runs):
+    x = np.resize(np.repeat(*zip(*runs, strict=True)), 100).astype(float)
+    up, down = (np.ravel(way) for way in compiled_directions(x[:, None]))
+    for signal, marked in ((x, up[:-1] & down[1:]), (-x, down[:-1] & up[1:])):
+        flats = find_peaks(signal, plateau_size=1)[1]
+        middles = (flats["left_edges"] + flats["right_edges"] + 1) // 2
+        np.testing.assert_array_equal(np.flatnonzero(marked) + 1, middles)
