@@ -13,6 +13,7 @@ from jax import Array
 
 from jdbn.tree import pytree, static
 
+LARGEST_ARRAY = 2**30
 _ROUNDING_LIMIT = 2e-3  # the share of a column's spread that a cast to float32 may blur
 
 
@@ -23,6 +24,22 @@ class FitError(RuntimeError):
 def traced(*trees: Any) -> bool:
     """Whether any leaf belongs to a JAX transformation, so that its value is unknown."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def require_ok(info: Any, remedy: str) -> None:
+    """Raise `FitError` for a failure that is known now. A traced `info.ok` is left as data."""
+    if not traced(info.ok) and not np.asarray(info.ok).all():
+        raise FitError(remedy)
+
+
+def key(value: Any) -> None:
+    """Require one JAX random key, typed or raw."""
+    dtype, shape = getattr(value, "dtype", float), np.shape(value)
+    typed = jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    if not (shape == () if typed else dtype == np.uint32 and shape in ((2,), (4,))):
+        raise ValueError(
+            "the first argument must be one key, such as jax.random.key(0); for many, use jax.vmap"
+        )
 
 
 def count(name: str, value: Any, least: int = 1) -> None:
@@ -38,6 +55,25 @@ def rate(name: str, value: Any, below: float = np.inf) -> None:
     values = np.asarray(value)
     if values.dtype.kind not in "fiu" or not np.all((values >= 0) & (values < below)):
         raise ValueError(f"{name}={value!r}: give a number in [0, {below})")
+
+
+def plug_in(name: str, value: Any, *methods: str) -> None:
+    """Require an instance of a pytree class that has these methods."""
+    if isinstance(value, type):
+        raise ValueError(f"{name} is the class {value.__name__}: call it, as {value.__name__}()")
+    if not all(hasattr(value, method) for method in methods):
+        raise ValueError(f"{name}={value!r}: give a value with the methods {', '.join(methods)}")
+    if jax.tree_util.all_leaves([value]):
+        raise ValueError(f"{name}={value!r}: decorate its class with @jdbn.pytree")
+
+
+def size(work: str, numbers: int, remedy: str, limit: int = LARGEST_ARRAY) -> None:
+    """Refuse `work` whose largest array would hold more than `limit` numbers."""
+    if numbers > limit:
+        raise ValueError(
+            f"{work} needs an array of {numbers:,} numbers ({4 * numbers / 1e9:,.1f} GB in "
+            f"float32), and the limit is {limit:,}: {remedy}"
+        )
 
 
 def numeric(name: str, value: Any) -> Any:
@@ -57,6 +93,12 @@ def numeric(name: str, value: Any) -> Any:
     if array.dtype.kind in "cmMSU":
         raise ValueError(f"{name} holds {array.dtype} values: encode them as real numbers")
     return array
+
+
+def row_count(name: str, value: Any) -> int:
+    """The number of rows of a table or vector."""
+    shape = value.shape if hasattr(value, "shape") else numeric(name, value).shape
+    return shape[0] if shape else 0
 
 
 def table(name: str, value: Any, used: Any = None, *, training: bool = True) -> Array:
@@ -116,12 +158,9 @@ class Schema:
 
     def check(self, x: Any, name: str = "x", used: Any = None) -> Array:
         """`x` as a table of these inputs. With several inputs, a vector is one row."""
-        names = column_names(x)
-        if names and self.columns and names != self.columns:
-            if sorted(names) != sorted(self.columns) or len(set(names)) < len(names):
-                raise ValueError(f"{name} has columns {names}, but the model has {self.columns}")
-            x = x[[x.columns[names.index(column)] for column in self.columns]]
-        elif names is None:
+        if hasattr(x, "columns"):
+            x = self.ordered(x, name)
+        else:
             x = numeric(name, x)
             x = x.reshape(1, -1) if self.is_row(x) else x
         array = table(name, x, used, training=False)
@@ -130,6 +169,15 @@ class Schema:
                 f"{name} has {array.shape[1]} columns, but the model takes {self.inputs} inputs"
             )
         return array
+
+    def ordered(self, x: Any, name: str = "x") -> Any:
+        """A data frame with its columns in the order of training; anything else as it is."""
+        names = column_names(x)
+        if not names or not self.columns or names == self.columns:
+            return x
+        if sorted(names) != sorted(self.columns) or len(set(names)) < len(names):
+            raise ValueError(f"{name} has columns {names}, but the model has {self.columns}")
+        return x[[x.columns[names.index(column)] for column in self.columns]]
 
     def is_row(self, x: Any) -> bool:
         """Whether `x` is a single row, as `jax.vmap` and `jax.grad` pass it."""

@@ -85,6 +85,11 @@ def take(tree: T, index: Any) -> T:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
+def cast(tree: T, dtype: Any) -> T:
+    """Every leaf as an array of `dtype`."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
+
+
 def all_finite(tree: Any) -> jax.Array:
     """Whether no leaf holds NaN or infinity."""
     flat = [jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)]

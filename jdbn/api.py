@@ -1,0 +1,87 @@
+"""The functions that users call on any learner and any model."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import jax
+from jax import Array
+
+from jdbn import checks, learner
+from jdbn.dbn import DBN
+
+
+def fit(
+    key: Array,
+    x: Any,
+    y: Any,
+    config: learner.Learner = DBN(),
+    *,
+    weights: Any = None,
+    validation: Any = 1 / 6,
+    unlabelled: Any = None,
+    init: Any = None,
+) -> tuple[Any, Any]:
+    """Fit a model, and return it with an info that has `ok` and `score`.
+
+    Args:
+        key: A JAX random key.
+        x: Inputs, (rows, inputs) or (rows,): an array, a list or a data frame.
+        y: Targets, (rows, outputs) or (rows,), or labels from zero.
+        config: A learner, such as `DBN`.
+        weights: A weight for each row. A row with weight zero may hold anything.
+        validation: The rows that choose when to stop: a fraction, a row mask, `(x, y)` or False.
+            A fraction is trained on in the end; rows that you name never are.
+        unlabelled: More inputs, for scaling and pre-training.
+        init: A model to train further.
+
+    Raises:
+        ValueError: The data or the config is wrong.
+        FitError: Training failed. Under a transformation `info.ok` is false instead.
+
+    >>> import numpy as np
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, info = fit(jax.random.key(0), x, np.sin(x))
+    >>> round(float(predict(model, 1.0)), 2)
+    0.84
+    """
+    checks.key(key)
+    starts = () if init is None else (init,)
+    if init is not None:
+        if len(inspect.signature(config.fit).parameters) < 3:
+            raise ValueError(f"{type(config).__name__} cannot train a model further: drop init")
+        x = init.schema.ordered(x) if hasattr(init, "schema") else x
+    data = learner.prepare(config, x, y, weights, validation, unlabelled)
+    model, info = learner.run(key, config, data, *starts)
+    checks.require_ok(info, "training diverged or met non-finite values: lower the learning rates")
+    return model, info
+
+
+def predict(model: Any, x: Any) -> Array:
+    """Predictions in y's units and shape, or labels. x is a table, or one row."""
+    return _apply(model, "predict", x)
+
+
+def features(model: Any, x: Any, layer: int = -1) -> Array:
+    """The activations of one hidden layer, by default the top one: (rows, units)."""
+    layers = _apply(model, "features", x)
+    if not -len(layers) <= layer < len(layers):
+        raise ValueError(f"layer={layer}, but the model has {len(layers)} hidden layers")
+    return layers[layer]
+
+
+def _apply(model: Any, method: str, x: Any) -> Any:
+    if not hasattr(model, method):
+        hint = ": fit returns (model, info)" if isinstance(model, tuple) else ""
+        raise ValueError(f"{type(model).__name__} is not a model that has {method}{hint}")
+    schema = getattr(model, "schema", None)
+    if schema is None:
+        return _call(model, method, checks.table("x", x, training=False), False)
+    return _call(model, method, schema.check(x), schema.is_row(x))
+
+
+@partial(jax.jit, static_argnums=(1, 3))
+def _call(model: Any, method: str, x: Array, single: bool) -> Any:
+    with jax.default_matmul_precision("highest"):
+        result = getattr(model, method)(x)
+    return jax.tree.map(lambda rows: rows[0], result) if single else result

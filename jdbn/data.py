@@ -1,0 +1,178 @@
+"""`Data`: the one form in which rows reach a learner."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbn import checks, random
+from jdbn.checks import Schema
+from jdbn.loss import CrossEntropy, Loss, Squared
+from jdbn.tree import all_finite, pytree, static
+
+_TIME_BLOCKS = 5
+
+
+@pytree
+class Data:
+    """Rows of fixed shape. Weights alone say what each row is for, so all of it can be vmapped.
+
+    Attributes:
+        x: Inputs, (rows, inputs).
+        y: Targets, (rows, outputs); one-hot for classes.
+        weights: Training weights, (rows,).
+        validation: Weights of the rows that choose when to stop, (rows,).
+        share: The fraction that `split` sets aside for validation, or None if the caller chose
+            the rows. Only rows that `split` set aside may be trained on in the end.
+        unlabelled: More inputs, for scaling and pre-training only, (extra rows, inputs).
+        loss: How outputs are compared with y.
+        schema: The shape and names of the user's data.
+        ordered: Whether rows are in time order, so that validation takes blocks.
+    """
+
+    x: Array
+    y: Array
+    weights: Array
+    validation: Array
+    share: Array | float | None
+    unlabelled: Array
+    loss: Loss
+    schema: Schema
+    ordered: bool = static(False)
+
+    @property
+    def pool(self) -> Array:
+        """Weights of all the rows that may be trained on, once stopping is chosen."""
+        return self.weights if self.share is None else self.weights + self.validation
+
+    @property
+    def judges(self) -> Array:
+        """The validation weights, or the training weights if there are no validation rows."""
+        return jnp.where(self.validation.any(), self.validation, self.weights)
+
+    @property
+    def ok(self) -> Array:
+        """Whether cleared data is fit to train on. Traced data cannot be checked sooner."""
+        numbers = all_finite((self.x, self.y, self.unlabelled, self.weights, self.validation))
+        return (
+            numbers & (jnp.minimum(self.weights, self.validation).min() >= 0) & self.weights.any()
+        )
+
+    def error(self, outputs: Array, weights: Array | None = None) -> Array:
+        """RMSE in the user's units, or the error rate; by default on the `judges`."""
+        weights = self.judges if weights is None else weights
+        return self.loss.error(outputs.reshape(self.y.shape), self.y, weights)
+
+    def split(self, key: Array) -> "Data":
+        """Draw the validation rows afresh, unless the caller chose them."""
+        if self.share is None:
+            return self
+        pool = self.pool
+        held = (_blocks if self.ordered else _scattered)(key, pool > 0, self.share)
+        return replace(self, weights=jnp.where(held, 0, pool), validation=jnp.where(held, pool, 0))
+
+    def cleared(self) -> "Data":
+        """Zero the unused rows, since `0 * NaN` is NaN, and give used ones a mean weight of one."""
+        total = self.weights + self.validation
+        x, y = (jnp.where(total[:, None] > 0, values, 0) for values in (self.x, self.y))
+        mean = self.pool.sum() / (self.pool > 0).sum()
+        return replace(
+            self, x=x, y=y, weights=self.weights / mean, validation=self.validation / mean
+        )
+
+
+def build(
+    x: Any,
+    y: Any,
+    weights: Any = None,
+    validation: Any = False,
+    unlabelled: Any = None,
+    classes: int | None = None,
+) -> Data:
+    """Check a user's arguments, as `jdbn.fit` takes them, and gather them. Nothing is split yet."""
+    rows = checks.row_count("x", x)
+    given = None if weights is None else checks.row_weights("weights", weights, rows)
+    inputs = checks.table("x", x, given)
+    flat = y is not None and checks.numeric("y", y).ndim == 1
+    schema = Schema(inputs.shape[1], checks.column_names(x), flat)
+    targets = inputs[:, :0] if y is None else target_table("y", y, rows, classes, given)
+    weights = np.ones(rows, inputs.dtype) if given is None else given
+
+    held, share = np.zeros(rows, inputs.dtype), None
+    if _is_pair(validation):
+        x_val = schema.check(validation[0], "validation x")
+        y_val = target_table("validation y", validation[1], len(x_val), classes)
+        if y_val.shape[1] != targets.shape[1]:
+            raise ValueError(f"validation y has {y_val.shape[1]} outputs, y {targets.shape[1]}")
+        inputs, targets = _join(inputs, x_val), _join(targets, y_val)
+        weights, held = _join(weights, np.zeros(len(x_val))), _join(held, np.ones(len(x_val)))
+    elif np.ndim(validation):
+        mask = _row_mask(validation, weights)
+        weights, held = weights * (1 - mask), weights * mask
+    else:
+        share = 0.0 if validation is False or validation is None else validation
+        checks.rate("validation", share, below=1)
+
+    extra = np.zeros((0, schema.inputs))
+    extra = extra if unlabelled is None else schema.check(unlabelled, "unlabelled")
+    dtype = np.promote_types(inputs.dtype, inputs.dtype if classes else targets.dtype)
+    arrays = [a if a.dtype == dtype else a.astype(dtype) for a in (inputs, targets, weights, held)]
+    loss = CrossEntropy() if classes else Squared()
+    return Data(*arrays, share, extra.astype(dtype), loss, schema)  # pyright: ignore
+
+
+def target_table(name: str, y: Any, rows: int, classes: int | None, used: Any = None) -> Any:
+    """`y` as a checked table for `rows` rows; labels become one-hot."""
+    shape = checks.numeric(name, y).shape
+    if shape[:1] != (rows,):
+        raise ValueError(f"{name} has shape {shape}, but x has {rows} rows: the lengths must match")
+    table = checks.table(name, y, used)
+    if not classes:
+        return table
+    if table.shape[1] != 1:
+        raise ValueError(f"{name} has {table.shape[1]} columns: give one label a row")
+    hot = table == np.arange(classes)
+    if checks.traced(hot, used):
+        return jnp.where(hot.any(1, keepdims=True), hot, jnp.nan).astype(table.dtype)
+    bad = ~np.asarray(hot).any(1) & (True if used is None else np.asarray(used) > 0)
+    if bad.any():
+        raise ValueError(
+            f"{name} has the label {table[bad.argmax(), 0]:g} in row {bad.argmax()}, "
+            f"but classes={classes} takes whole numbers from 0 to {classes - 1}"
+        )
+    return hot.astype(table.dtype)
+
+
+def _is_pair(validation: Any) -> bool:
+    sequence = isinstance(validation, tuple | list) and len(validation) == 2
+    return sequence and hasattr(validation[0], "__len__") and not np.isscalar(validation[0])
+
+
+def _join(first: Any, second: Any) -> Any:
+    return (jnp if checks.traced(first, second) else np).concatenate([first, second])
+
+
+def _row_mask(validation: Any, weights: Any) -> Any:
+    mask = checks.row_weights("validation", validation, len(weights))
+    if not checks.traced(mask, weights):
+        if not np.isin(mask, (0, 1)).all():
+            raise ValueError("validation must be a fraction, a boolean row mask or (x, y)")
+        if not np.any(weights * (1 - mask)):
+            raise ValueError("validation holds every row: leave some to train on")
+    return mask
+
+
+def _scattered(key: Array, used: Array, share: Any) -> Array:
+    """`share` of the used rows, rounded down, at random."""
+    count = jnp.minimum(jnp.floor(share * used.sum() + 1e-3).astype(int), used.sum() - 1)
+    tickets = jnp.where(used, random.bits(key, used.shape), np.uint32(2**32 - 1))
+    return tickets < jnp.sort(tickets, stable=False)[count]
+
+
+def _blocks(key: Array, used: Array, share: Any) -> Array:
+    """About `share` of the used rows, in evenly spaced blocks of time."""
+    time = (jnp.cumsum(used) - 0.5) / used.sum()
+    held = used & ((time * _TIME_BLOCKS + random.uniform(key, ())) % 1 < share)
+    return held & (held.sum() < used.sum())

@@ -1,0 +1,1 @@
+"""Fine-tuners: values with `tune(key, network, data) -> (network, info)`."""

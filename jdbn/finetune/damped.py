@@ -1,0 +1,115 @@
+"""The damped descent that the second-order fine-tuners share. They differ only in the step.
+
+It lowers `Σ weight · loss + penalty · Σ decay · theta²`. Each step is proposed from a point
+ahead of the current one, along the last step, so that it also corrects that extrapolation: in
+the curved valleys of a small network this halves the error for the same work.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jdbn.finetune.problem import Problem
+from jdbn.finetune.protocol import TuneInfo
+from jdbn.loss import softened, trust
+from jdbn.network import Network
+from jdbn.tree import all_finite, pytree, select, take
+
+_MOMENTUM = 0.8
+_LENGTHS = (1.0, 0.4)  # each step is tried whole and shortened
+_MOST_LAST_STEPS = 10
+
+
+@pytree
+class Point:
+    """Where the descent stands: weights, their outputs, and the settings for the next step."""
+
+    theta: Array
+    outputs: Array
+    velocity: Array
+    damping: Array
+    penalty: Array
+
+
+Propose = Callable[[Point, Array, Array], tuple[Array, Array]]
+"""`propose(point, ahead, row_weights)` gives a step from `ahead`, and the penalty it assumes."""
+
+
+@pytree
+class _Search:
+    steps: Array
+    end: Array  # zero until the best point is known
+    now: Point
+    cap: Array
+    best: Point
+    best_steps: Array
+    history: Array
+
+
+def descend(
+    problem: Problem, propose: Propose, steps: int, patience: int, penalty: Array | float
+) -> tuple[Network, TuneInfo]:
+    """Descend for up to `steps` steps, and keep the point with the least validation loss.
+
+    It stops after `patience` steps with no new best. If `fit` split the validation rows off
+    itself, they then join a few last steps. One loop runs both phases, to compile only once.
+    """
+    data, loss = problem.data, problem.data.loss
+
+    def advance(search: _Search) -> _Search:
+        choosing, count = search.end == 0, search.steps + 1
+        weights = jnp.where(choosing, data.weights, data.pool)
+        deviance = loss.deviance(search.now.outputs, data.y)
+        cap, judges_cap = jax.vmap(loss.cap, (None, 0))(deviance, jnp.stack([weights, data.judges]))
+        cap = jnp.where(choosing, jnp.minimum(cap, search.cap), cap)
+        now, objective = _step(problem, propose, search.now, weights, cap)
+
+        outputs = jnp.stack([now.outputs, search.best.outputs])
+        new, old = softened(loss.deviance(outputs, data.y), judges_cap) @ data.judges
+        best, best_steps = select(
+            choosing & (new < old), (now, count), (search.best, search.best_steps)
+        )
+        both = jnp.stack([data.weights, data.judges])
+        record = jnp.append(jax.vmap(data.error, (None, 0))(now.outputs, both), objective)
+        later = choosing & (jnp.arange(steps) >= search.steps)
+        history = jnp.where(later, record[:, None], search.history)
+
+        chosen = choosing & ((count == steps) | (count - best_steps >= patience))
+        last = jnp.clip(best_steps // 3, 1, _MOST_LAST_STEPS) * (data.pool > data.weights).any()
+        end = jnp.where(chosen, count + last, search.end)
+        return _Search(count, end, select(chosen, best, now), cap, best, best_steps, history)
+
+    theta, zero = problem.start, jnp.zeros((), int)
+    damping, penalty, cap = (jnp.asarray(value, theta.dtype) for value in (1e-2, penalty, jnp.inf))
+    start = Point(theta, problem.outputs(theta), jnp.zeros_like(theta), damping, penalty)
+    search = _Search(zero, zero, start, cap, start, zero, jnp.zeros((3, steps), theta.dtype))
+    search = lax.while_loop(lambda s: (s.end == 0) | (s.steps < s.end), advance, search)
+
+    outputs, history = search.best.outputs, search.history
+    ok = all_finite((search.now.theta, history))
+    info = TuneInfo(ok, data.error(outputs), *history[:2], history[2], search.best_steps, outputs)
+    return problem.at(search.now.theta), info
+
+
+def _step(
+    problem: Problem, propose: Propose, now: Point, weights: Array, cap: Array
+) -> tuple[Point, Array]:
+    """The next point and its objective. A step that would not lower the objective is dropped."""
+    loss, y = problem.data.loss, problem.data.y
+    ahead = now.theta + _MOMENTUM * now.velocity
+    step, penalty = propose(now, ahead, weights * trust(loss.deviance(now.outputs, y), cap))
+
+    trials = ahead + jnp.array(_LENGTHS, step.dtype)[:, None] * step
+    thetas = jnp.concatenate([now.theta[None], trials])
+    outputs = jnp.concatenate([now.outputs[None], jax.vmap(problem.outputs)(trials)])
+    objectives = softened(loss.deviance(outputs, y), cap) @ weights
+    objectives += penalty * (thetas**2 @ problem.decay)
+    pick = jnp.where(jnp.isnan(objectives), jnp.inf, objectives).argmin()
+    theta, outputs, objective = take((thetas, outputs, objectives), pick)
+
+    # A failed step is first blamed on the extrapolation, which it drops.
+    factor = jnp.where(pick == 1, 1 / 3, jnp.where((pick > 0) | now.velocity.any(), 3, 10))
+    damping = jnp.clip(now.damping * factor, 1e-7, 1e4).astype(step.dtype)
+    return Point(theta, outputs, theta - now.theta, damping, penalty.astype(step.dtype)), objective

@@ -1,0 +1,169 @@
+"""Fine-tuning by partial least squares on the linearised network."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from jdbn import checks
+from jdbn.data import Data
+from jdbn.finetune.damped import Point, descend
+from jdbn.finetune.problem import Problem, joined, with_ones
+from jdbn.finetune.protocol import TuneInfo
+from jdbn.loss import average
+from jdbn.network import Network
+from jdbn.scaling import inverse
+from jdbn.tree import pytree, static
+
+_INPUT_RIDGE, _SENSITIVITY_RIDGE = 3e-4, 3e-2  # as shares of the mean variance
+_WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
+
+Linear = Callable[[Array], Array]
+
+
+@pytree
+class PLSR:
+    """The default fine-tuner: each sweep regresses the residual on the linearised layers by PLS.
+
+    A layer with inputs `A` and sensitivities `S` has the predictors `A ⊗ S`. They are whitened
+    layer by layer and never formed, so a sweep's cost is linear in rows and in weights. Unlike
+    `FrozenPLSR`, it uses derivatives.
+
+    Attributes:
+        sweeps: The most sweeps before the best one is chosen.
+        components: PLS components in each sweep.
+        penalty: Weights cost `penalty · m² / (m + 0.01)`, for a scaled mean squared error `m`,
+            so noisy data is regularised and clean data is not.
+        patience: It stops after this many sweeps with no better validation loss.
+    """
+
+    sweeps: int = static(30)
+    components: int = static(20)
+    penalty: float = 0.5
+    patience: int = static(12)
+
+    def __post_init__(self) -> None:
+        for name in ("sweeps", "components", "patience"):
+            checks.count(name, getattr(self, name))
+        checks.rate("penalty", self.penalty)
+
+    def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
+        """Train every layer. No sweep raises the objective."""
+        units = sum(len(layer.b) for layer in network.params[:-1])
+        work = f"PLSR with {units} hidden units on targets of shape {data.y.shape}"
+        checks.size(work, units * data.y.size, "use Backprop or FrozenPLSR")
+        problem = Problem(network, data)
+        return descend(problem, partial(self._sweep, problem), self.sweeps, self.patience, jnp.inf)
+
+    def _sweep(
+        self, problem: Problem, now: Point, theta: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        data, loss = problem.data, problem.data.loss
+        m = average(loss.noise(now.outputs, data.y), weights)
+        penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 0.01)).astype(m.dtype)
+        shares, ridge = weights / weights.sum(), penalty / weights.sum()
+
+        outputs, inputs, sensitivities = problem.at(theta).linearise(data.x)
+        inputs = [with_ones(a) for a in inputs]
+        sensitivities = [jnp.moveaxis(s, 2, 0).reshape(s.shape[2], -1) for s in sensitivities]
+        forward, backward = _predictors(problem, inputs, sensitivities)
+
+        def curvature(step: Array) -> Array:
+            change = loss.curvature(outputs, forward(step))
+            return backward(shares[:, None] * change) + ridge * problem.decay * step
+
+        gradient = backward(shares[:, None] * loss.residual(outputs, data.y))
+        gradient -= ridge * problem.decay * theta
+        whiten = _whitening(problem, inputs, sensitivities, shares, ridge)
+        return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
+
+
+def _predictors(
+    problem: Problem, inputs: list[Array], sensitivities: list[Array]
+) -> tuple[Linear, Linear]:
+    """The predictors as a map from a step to a change in the outputs, and its transpose.
+
+    Sensitivities are (units, outputs · rows).
+    """
+    *lower, top = inputs
+    rows, outputs = problem.data.y.shape
+    layers = list(zip(lower, sensitivities, strict=True))
+
+    def forward(step: Array) -> Array:
+        *hidden, head = problem.matrices(step)
+        change = (head @ top).ravel()
+        for matrix, (a, s) in zip(hidden, layers, strict=True):
+            change += (jnp.tile(matrix @ a, outputs) * s).sum(0)
+        return change.reshape(outputs, rows).T
+
+    def backward(residual: Array) -> Array:
+        r = residual.T
+        hidden = [(s * r.ravel()).reshape(-1, outputs, rows).sum(1) @ a.T for a, s in layers]
+        return joined([*hidden, r @ top.T])
+
+    return forward, backward
+
+
+def _whitening(
+    problem: Problem, inputs: list[Array], sensitivities: list[Array], shares: Array, ridge: Array
+) -> Linear:
+    """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
+    repeated = jnp.tile(shares, problem.data.y.shape[1])
+    rights = [_precision(a, shares, _INPUT_RIDGE, 0) for a in inputs]
+    lefts = [_precision(s, repeated, _SENSITIVITY_RIDGE, ridge) for s in sensitivities]
+
+    def whiten(gradient: Array) -> Array:
+        *hidden, head = (
+            m @ right if right.ndim == 2 else m * right
+            for m, right in zip(problem.matrices(gradient), rights, strict=True)
+        )
+        hidden = [
+            left @ m if left.ndim == 2 else left[:, None] * m
+            for m, left in zip(hidden, lefts, strict=True)
+        ]
+        return joined([*hidden, head])
+
+    return whiten
+
+
+def _precision(values: Array, shares: Array, ridge: float, floor: Array | float) -> Array:
+    """The ridged inverse of the Gram matrix of `values` (size, rows), or of its diagonal.
+
+    It is zero if the values are, as sensitivities are until the output layer uses the features.
+    """
+    wide = len(values) > _WIDEST_WHITENED
+    gram = values**2 @ shares if wide else (values * shares) @ values.T
+    variances = gram if wide else jnp.diag(gram)
+    level = variances.sum() / jnp.maximum((variances > 0).sum(), 1)  # padding must not count
+    added = ridge * level + floor + (level == 0)
+    if wide:
+        return (level > 0) / (variances + added)
+    eye = jnp.eye(len(gram), dtype=gram.dtype)
+    factor = lax.linalg.cholesky(gram + added * eye, symmetrize_input=False)
+    root = solve_triangular(factor, eye * (level > 0), lower=True)
+    return root.T @ root
+
+
+def _regress(
+    curvature: Linear, whiten: Linear, gradient: Array, damping: Array, components: int
+) -> Array:
+    """The damped PLS coefficients of the residual on the whitened predictors.
+
+    With one response, PLS with k components is k steps of conjugate gradients on the normal
+    equations, and this recurrence needs no stored components and no deflation.
+    """
+
+    def component(_: int, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        step, left, direction, unwhitened, last = carry
+        weight = whiten(left)
+        size = left @ weight
+        turn = size * inverse(last)
+        direction, unwhitened = weight + turn * direction, left + turn * unwhitened
+        effect = curvature(direction) + damping * unwhitened
+        length = size * inverse(direction @ effect)
+        return step + length * direction, left - length * effect, direction, unwhitened, size
+
+    zeros = jnp.zeros_like(gradient)
+    return lax.fori_loop(0, components, component, (zeros, gradient, zeros, zeros, zeros[0]))[0]

@@ -1,0 +1,47 @@
+"""A network and its data, seen as a function of one vector of weights."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jdbn.data import Data
+from jdbn.network import Layer, Network
+
+
+class Problem:
+    """The vector `theta` joins one matrix for each layer, (outputs, inputs + 1), biases last.
+
+    Attributes:
+        start: The network's own `theta`.
+        decay: Each entry's share of the weight penalty. Biases have none, and the first layer's
+            grows with its inputs, as the prior N(0, 1 / inputs) does.
+    """
+
+    def __init__(self, network: Network, data: Data) -> None:
+        self.network, self.data = network, data
+        matrices = [jnp.concatenate([layer.w.T, layer.b[:, None]], 1) for layer in network.params]
+        self.start, self.matrices = ravel_pytree(matrices)
+        inputs = (network.params[0].w != 0).any(1).sum().astype(self.start.dtype)
+        shares = [inputs / 2] + [1] * (len(matrices) - 1)
+        self.decay = joined(
+            [jnp.full_like(m, s).at[:, -1].set(0) for m, s in zip(matrices, shares, strict=True)]
+        )
+
+    def at(self, theta: Array) -> Network:
+        """The network with these weights."""
+        layers = tuple(Layer(m[:, :-1].T, m[:, -1]) for m in self.matrices(theta))
+        return self.network.with_params(layers)
+
+    def outputs(self, theta: Array) -> Array:
+        """What is compared with `data.y`."""
+        return self.at(theta)(self.data.x)
+
+
+def joined(matrices: list[Array]) -> Array:
+    """The inverse of `Problem.matrices`."""
+    return ravel_pytree(matrices)[0]
+
+
+def with_ones(inputs: Array) -> Array:
+    """A layer's inputs as (inputs + 1, rows). Rows run last so that products vectorise."""
+    return jnp.concatenate([inputs.T, jnp.ones((1, len(inputs)), inputs.dtype)])

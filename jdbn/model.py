@@ -1,0 +1,72 @@
+"""What every fitted model of a table shares: scaling on the way in, and y's form on the way out."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn import scaling
+from jdbn.checks import Schema
+from jdbn.data import Data
+from jdbn.loss import Squared
+from jdbn.scaling import Scaler
+from jdbn.tree import pytree
+
+
+@pytree
+class Model:
+    """A network in scaled units, between the scalers of its inputs and of its targets.
+
+    Every leaf is a floating array, so `jax.grad` takes a whole model. Only `network.params` was
+    trained. `targets` is None for a classifier, whose network gives logits.
+    """
+
+    network: Any
+    inputs: Scaler
+    targets: Scaler | None
+    schema: Schema
+
+    def predict(self, x: Array) -> Array:
+        """Targets in the user's units, or labels."""
+        if self.targets is None:
+            return self.schema.shaped(labels(self.predict_proba(x)))
+        return self.schema.shaped(self.targets.undo(self.network(self.inputs.apply(x))))
+
+    def predict_proba(self, x: Array) -> Array:
+        """Each class's probability, (rows, classes)."""
+        if self.targets is not None:
+            raise ValueError("this model is a regression: fit it with classes= for probabilities")
+        return jax.nn.softmax(self.network(self.inputs.apply(x)))
+
+    def features(self, x: Array) -> list[Array]:
+        """Each hidden layer's activations, from the bottom up."""
+        return self.network.activations(self.inputs.apply(x))[1:]
+
+    def scaled(self, data: Data, robust: bool) -> Data:
+        """`data` in the network's units. If `robust`, wild inputs and targets count for less."""
+        x, unlabelled = self.inputs.apply(data.x), self.inputs.apply(data.unlabelled)
+        data = replace(data, x=x, unlabelled=unlabelled)
+        if self.targets is not None:
+            data = replace(
+                data, y=self.targets.apply(data.y), loss=Squared(self.targets.scale, robust)
+            )
+        near = scaling.nearness(x) if robust else 1
+        return replace(data, weights=data.weights * near, validation=data.validation * near)
+
+    def spoiled_unless(self, ok: Array) -> "Model":
+        """This model if `ok`, and otherwise one that predicts NaN, never a quiet constant."""
+        centre = jnp.where(ok, self.inputs.centre, jnp.nan)
+        return replace(self, inputs=replace(self.inputs, centre=centre))
+
+
+def target_scaler(data: Data) -> Scaler | None:
+    """The scaler of y. Its short cut from each end keeps a narrow peak from counting as wild."""
+    return scaling.standard(data.y, data.pool > 0, 0.01) if isinstance(data.loss, Squared) else None
+
+
+def labels(probabilities: Array) -> Array:
+    """The likeliest class as a column, or -1 where a failed model gave NaN."""
+    best = probabilities.argmax(-1, keepdims=True)
+    return jnp.where(jnp.isnan(probabilities[..., :1]), -1, best)

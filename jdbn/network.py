@@ -1,0 +1,102 @@
+"""The feed-forward network that a stack of RBMs unrolls into. It works in scaled units."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn.tree import pytree, static
+
+
+@pytree
+class Layer:
+    """An affine map, with weights `w` (inputs, outputs) and biases `b`."""
+
+    w: Array
+    b: Array
+
+    def __call__(self, x: Array) -> Array:
+        return jnp.matmul(x, self.w, precision="highest") + self.b
+
+
+Params = tuple[Layer, ...]
+"""The hidden layers from the bottom up, then the linear output layer."""
+
+
+@pytree
+class Network:
+    """Hidden layers under a linear output layer. Only `params` is trained.
+
+    Attributes:
+        params: The layers.
+        units: Each hidden layer's unit type, whose `mean` is its activation.
+        masks: None, or for a padded network each layer's real units as ones. A layer with no
+            real unit passes its input on.
+        skip: Whether the output layer also sees the inputs, after the top features.
+        tame: Whether the first layer sees `3 asinh(x / 3)`, which shortens long tails.
+    """
+
+    params: Params
+    units: tuple[Any, ...]
+    masks: tuple[Array, ...] | None
+    skip: bool = static()
+    tame: bool = static()
+
+    def __call__(self, x: Array) -> Array:
+        """The outputs, (rows, outputs)."""
+        return self.params[-1](self.layer_inputs(x)[-1])
+
+    def with_params(self, params: Params) -> "Network":
+        """The same network with other weights."""
+        return replace(self, params=params)
+
+    def with_head(self, head: Layer) -> "Network":
+        """The same network with another output layer."""
+        return self.with_params((*self.params[:-1], head))
+
+    def activate(self, index: int, pre: Array, below: Array) -> Array:
+        """The activations of hidden layer `index`, from its pre-activations and its input."""
+        active = self.units[index].mean(pre)
+        if self.masks is None:
+            return active
+        mask = self.masks[index]
+        passed = jnp.pad(below, ((0, 0), (0, len(mask))))[:, : len(mask)]
+        return jnp.where(mask[0] > 0, active * mask, passed)
+
+    def activations(self, x: Array, adjust: Any = lambda index, pre: pre) -> list[Array]:
+        """The first layer's input, then each hidden layer's activations.
+
+        `adjust(index, pre)` may change a layer's pre-activations on the way.
+        """
+        values = [tamed(x) if self.tame else x]
+        for index, layer in enumerate(self.params[:-1]):
+            values.append(self.activate(index, adjust(index, layer(values[-1])), values[-1]))
+        return values
+
+    def layer_inputs(self, x: Array, *adjust: Any) -> list[Array]:
+        """What each layer of `params` reads."""
+        *lower, top = self.activations(x, *adjust)
+        return [*lower, jnp.concatenate([top, x], 1) if self.skip else top]
+
+    def linearise(self, x: Array) -> tuple[Array, list[Array], list[Array]]:
+        """The outputs, each layer's inputs, and each hidden layer's sensitivities.
+
+        Sensitivities are `∂ output / ∂ pre-activation`, shaped (outputs, rows, units).
+        """
+
+        def nudged(nudges: list[Array]) -> tuple[Array, list[Array]]:
+            inputs = self.layer_inputs(x, lambda index, pre: pre + nudges[index])
+            return self.params[-1](inputs[-1]), inputs
+
+        zeros = [jnp.zeros((len(x), len(layer.b)), x.dtype) for layer in self.params[:-1]]
+        outputs, pull, inputs = jax.vjp(nudged, zeros, has_aux=True)
+        each = jnp.eye(outputs.shape[1], dtype=outputs.dtype)
+        (sensitivities,) = jax.vmap(lambda one: pull(jnp.broadcast_to(one, outputs.shape)))(each)
+        return outputs, inputs, sensitivities
+
+
+def tamed(x: Array) -> Array:
+    """`3 asinh(x / 3)`: nearly `x` for ordinary values, and logarithmic for wild ones."""
+    return 3 * jnp.arcsinh(x / 3)

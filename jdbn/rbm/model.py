@@ -1,0 +1,115 @@
+"""The restricted Boltzmann machine: its energies, conditionals and Gibbs chain.
+
+States `v` and `h` are one row or many.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jdbn import checks, random
+from jdbn.rbm.units import Bernoulli, Units
+from jdbn.tree import pytree
+
+
+@pytree
+class RBM:
+    """Weights `w` (visible, hidden), visible biases `a`, hidden biases `b`, and the unit types."""
+
+    w: Array
+    a: Array
+    b: Array
+    visible: Any = Bernoulli()
+    hidden: Any = Bernoulli()
+
+
+def init(
+    key: Array,
+    n_visible: int,
+    n_hidden: int,
+    *,
+    visible: Units = Bernoulli(),
+    hidden: Units = Bernoulli(),
+    scale: float = 0.01,
+    dtype: Any = float,
+) -> RBM:
+    """An RBM with weights drawn from N(0, scale²) and zero biases.
+
+    >>> import jax
+    >>> init(jax.random.key(0), 6, 4)
+    RBM(w=float32[6, 4], a=float32[6], b=float32[4], visible=Bernoulli(), hidden=Bernoulli())
+    """
+    checks.count("n_visible", n_visible)
+    checks.count("n_hidden", n_hidden)
+    w = scale * random.normal(key, (n_visible, n_hidden), dtype)
+    a, b = jnp.zeros(n_visible, w.dtype), jnp.zeros(n_hidden, w.dtype)
+    return RBM(w, a, b, visible.init(n_visible), hidden.init(n_hidden))
+
+
+def energy(params: RBM, v: Any, h: Any) -> Array:
+    """`E(v, h) = -a·v - b·h - v·W·h`; Gaussian units have `|v - a|² / 2` in place of `-a·v`."""
+    v, h = states("v", v, params.a), states("h", h, params.b)
+    own = params.visible.energy(v, params.a).sum(-1) + params.hidden.energy(h, params.b).sum(-1)
+    return own - (_drive(params, v) * h).sum(-1)
+
+
+def free_energy(params: RBM, v: Any) -> Array:
+    """`F(v) = -log Σ_h exp(-E(v, h))`, so that `p(v) = exp(-F(v)) / Z`."""
+    v = states("v", v, params.a)
+    hidden = params.hidden.free_energy(_drive(params, v), params.b)
+    return params.visible.energy(v, params.a).sum(-1) + hidden.sum(-1)
+
+
+def hidden_mean(params: RBM, v: Any) -> Array:
+    """`E[h | v]`: for Bernoulli units, the probability that each is on."""
+    return params.hidden.mean(upward(params, v))
+
+
+def visible_mean(params: RBM, h: Any) -> Array:
+    """`E[v | h]`."""
+    return params.visible.mean(downward(params, h))
+
+
+def sample_hidden(key: Array, params: RBM, v: Any) -> Array:
+    """A draw from `p(h | v)`."""
+    return params.hidden.sample(key, upward(params, v))
+
+
+def sample_visible(key: Array, params: RBM, h: Any) -> Array:
+    """A draw from `p(v | h)`."""
+    return params.visible.sample(key, downward(params, h))
+
+
+def gibbs_step(key: Array, params: RBM, v: Any) -> Array:
+    """The visible states after one step `v -> h -> v`."""
+    h = sample_hidden(random.fold(key, 0), params, v)
+    return sample_visible(random.fold(key, 1), params, h)
+
+
+def gibbs(key: Array, params: RBM, v: Any, steps: int) -> Array:
+    """The visible states after `steps` Gibbs steps."""
+    start = states("v", v, params.a)
+    return lax.fori_loop(0, steps, lambda i, v: gibbs_step(random.fold(key, i), params, v), start)
+
+
+def upward(params: RBM, v: Any) -> Array:
+    """The input that reaches the hidden units."""
+    return states("v", v, params.a) @ params.w + params.b
+
+
+def downward(params: RBM, h: Any) -> Array:
+    """The input that reaches the visible units."""
+    return states("h", h, params.b) @ params.w.T + params.a
+
+
+def states(name: str, value: Any, biases: Array) -> Array:
+    """`value` as states of the layer that has these biases."""
+    array = jnp.asarray(checks.numeric(name, value), biases.dtype)
+    if array.shape[-1:] != biases.shape:
+        raise ValueError(f"{name} has shape {array.shape}, but the layer has {len(biases)} units")
+    return array
+
+
+def _drive(params: RBM, v: Array) -> Array:
+    return jnp.matmul(v, params.w, precision="highest")

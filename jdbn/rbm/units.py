@@ -1,0 +1,104 @@
+"""Unit types: what a layer of an RBM holds, given the input `pre` that reaches it."""
+
+from typing import Any, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn import random
+from jdbn.tree import pytree
+
+
+class Units(Protocol):
+    """A unit type: any `pytree` with these three methods, each acting unit by unit.
+
+    It may also have:
+
+    - `energy(state, bias)` and `free_energy(drive, bias)`, for the energies and likelihoods;
+    - `bounds`, the pair of values that its states lie between;
+    - `adapt(data, model, shares)`, to learn parameters of its own in each CD step.
+    """
+
+    def init(self, size: int) -> Self:
+        """This type, ready for a layer of `size` units."""
+        ...
+
+    def mean(self, pre: Array) -> Array:
+        """The expected states. In a DBN this is the activation function."""
+        ...
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        """Random states."""
+        ...
+
+
+@pytree
+class Bernoulli:
+    """Binary units, on with probability `sigmoid(pre)`."""
+
+    bounds = (0.0, 1.0)
+
+    def init(self, size: int) -> Self:
+        return self
+
+    def mean(self, pre: Array) -> Array:
+        return jax.nn.sigmoid(pre)
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        return (random.uniform(key, pre.shape, pre.dtype) < self.mean(pre)).astype(pre.dtype)
+
+    def energy(self, state: Array, bias: Array) -> Array:
+        """Each unit's own term of the energy."""
+        return -bias * state
+
+    def free_energy(self, drive: Array, bias: Array) -> Array:
+        """`-log Σ exp(drive · state - energy(state))` over each unit's states."""
+        return -jax.nn.softplus(drive + bias)
+
+
+@pytree
+class Gaussian:
+    """Real units, normal about `pre` with variance one: standardise their data."""
+
+    def init(self, size: int) -> Self:
+        return self
+
+    def mean(self, pre: Array) -> Array:
+        return pre
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        return pre + random.normal(key, pre.shape, pre.dtype)
+
+    def energy(self, state: Array, bias: Array) -> Array:
+        """Each unit's own term of the energy."""
+        return (state - bias) ** 2 / 2
+
+    def free_energy(self, drive: Array, bias: Array) -> Array:
+        """`-log ∫ exp(drive · state - energy(state))` over each unit's states."""
+        return -drive * (drive / 2 + bias) - jnp.log(2 * jnp.pi) / 2
+
+
+@pytree
+class Masked:
+    """Units that are held at zero where `mask` is zero: padding, or dropout."""
+
+    units: Any
+    mask: Array
+
+    def init(self, size: int) -> "Masked":
+        return Masked(self.units.init(size), self.mask)
+
+    def mean(self, pre: Array) -> Array:
+        return self.units.mean(pre) * self.mask
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        return self.units.sample(key, pre) * self.mask
+
+    def adapt(self, data: Array, model: Array, shares: Array) -> "Masked":
+        return Masked(adapted(self.units, data, model, shares), self.mask)
+
+
+def adapted(units: Any, data: Array, model: Array, shares: Array) -> Any:
+    """`units` after learning from states driven by the data and by the model, if they learn."""
+    return units.adapt(data, model, shares) if hasattr(units, "adapt") else units

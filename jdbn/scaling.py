@@ -1,0 +1,79 @@
+"""Column scaling that one wild value cannot spoil."""
+
+from statistics import NormalDist
+
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn.loss import average
+from jdbn.tree import pytree
+
+_FAR = 12.0  # in scaled units
+
+
+@pytree
+class Scaler:
+    """`(x - centre) / scale`. A column that never varied has scale zero, and maps to zero."""
+
+    centre: Array
+    scale: Array
+
+    def apply(self, x: Array) -> Array:
+        """From the user's units."""
+        return (x - self.centre) * inverse(self.scale)
+
+    def undo(self, z: Array) -> Array:
+        """Back to the user's units."""
+        return z * self.scale + self.centre
+
+
+def standard(x: Array, used: Array, share: float = 0.05) -> Scaler:
+    """Centre the `used` rows on the median, and scale them as if they were normal.
+
+    The scale comes from the range left once `share` of the rows, and at least one, is cut from
+    each end. A column that does not vary within that range is scaled by its whole range.
+    """
+    last = used.sum() - 1
+    tail = jnp.minimum(jnp.ceil(share * last).astype(int), last // 3)
+    ranks = jnp.stack([0, tail, last // 2, last - tail, last])
+    least, low, median, high, most = _sorted(jnp.where(used, x.T, jnp.inf))[:, ranks].T
+    normal = -2 * NormalDist().inv_cdf(share)
+    noise = 4 * jnp.finfo(x.dtype).eps * jnp.abs(median)
+    whole = jnp.where(most - least > noise, most - least, 0)
+    return Scaler(median, jnp.where(high - low > noise, (high - low) / normal, whole))
+
+
+def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
+    """Map each column's range onto `bounds`, unless it lies within them already."""
+    (low, high), rows = bounds, used[:, None]
+    least, most = jnp.where(rows, x, jnp.inf).min(0), jnp.where(rows, x, -jnp.inf).max(0)
+    inside = (least >= low) & (most <= high)
+    scale = jnp.where(inside, most > least, (most - least) / (high - low))
+    return Scaler(jnp.where(inside, 0, least - low * scale), scale)
+
+
+def moments(x: Array, weights: Array) -> tuple[Array, Array]:
+    """Each column's weighted mean and standard deviation, which is zero if it is only rounding."""
+    mean = average(x, weights)
+    spread = jnp.sqrt(average((x - mean) ** 2, weights))
+    return mean, jnp.where(spread > 100 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
+
+
+def nearness(z: Array) -> Array:
+    """Row weights that fade for inputs far from all the rest, whose leverage would rule a fit."""
+    return (_FAR / jnp.maximum(jnp.abs(z).max(1), _FAR)) ** 4
+
+
+def inverse(x: Array) -> Array:
+    """`1 / x` where x is positive, and zero elsewhere, with finite gradients."""
+    return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
+
+
+def _sorted(x: Array) -> Array:
+    """Sort each row. XLA compares integers far faster than floats, so sort their bits."""
+    whole = jnp.dtype(f"int{8 * x.dtype.itemsize}")
+
+    def flip(bits: Array) -> Array:
+        return jnp.where(bits < 0, bits ^ jnp.iinfo(whole).max, bits)
+
+    return flip(jnp.sort(flip(x.view(whole)), stable=False)).view(x.dtype)
