@@ -1,7 +1,7 @@
 """Deep belief networks for nonlinear systems, in functional JAX."""
 
-from jdbn import datasets, pls, random, rbm, selection
-from jdbn.api import features, fit, predict
+from jdbn import datasets, emd, pls, random, rbm, selection
+from jdbn.api import features, fit, predict, predict_proba, predict_std
 from jdbn.checks import FitError
 from jdbn.data import Data
 from jdbn.dbn import DBN
@@ -29,11 +29,14 @@ __all__ = [
     "Network",
     "TuneInfo",
     "datasets",
+    "emd",
     "features",
     "fit",
     "load",
     "pls",
     "predict",
+    "predict_proba",
+    "predict_std",
     "pytree",
     "random",
     "rbm",

@@ -62,6 +62,16 @@ def predict(model: Any, x: Any) -> Array:
     return _apply(model, "predict", x)
 
 
+def predict_proba(model: Any, x: Any) -> Array:
+    """A classifier's probability for each class: (rows, classes)."""
+    return _apply(model, "predict_proba", x)
+
+
+def predict_std(model: Any, x: Any) -> Array:
+    """The standard deviation of an ensemble's members, shaped like its predictions."""
+    return _apply(model, "predict_std", x)
+
+
 def features(model: Any, x: Any, layer: int = -1) -> Array:
     """The activations of one hidden layer, by default the top one: (rows, units)."""
     layers = _apply(model, "features", x)

@@ -63,11 +63,12 @@ class DBN:
             their inputs unstandardised, and higher RBMs then use `units` on both sides.
         units: The hidden unit type, whose mean is the activation function.
         initial: How weights are first drawn.
+        augment: How virtual rows are added before each RBM, such as `LWDA`, or None.
         widths: Set by `jdbn.stack`: the real widths within `hidden`, zero for an absent layer.
     """
 
     hidden: tuple[int, ...] = static((16, 16))
-    pretrain: CD | None = CD(epochs=3)
+    pretrain: CD | None = CD(epochs=2)
     finetune: Any = PLSR()
     classes: int | None = static(None)
     skip: bool = static(True)
@@ -76,6 +77,7 @@ class DBN:
     visible: Any = Gaussian()
     units: Any = Bernoulli()
     initial: Any = FanIn()
+    augment: Any = None
     widths: Any = None
 
     def __post_init__(self) -> None:

@@ -19,8 +19,8 @@ from jdbn.tree import pytree
 class FanIn:
     """Initial weights from N(0, gain² / inputs), and hidden biases from N(0, bias²)."""
 
-    gain: float = 2.0
-    bias: float = 1.0
+    gain: float = 3.0
+    bias: float = 0.5
 
     def deviation(self, inputs: Array, units: Array) -> Array:
         """The weights' standard deviation in a layer of these sizes."""

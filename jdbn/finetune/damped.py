@@ -2,10 +2,11 @@
 
 It lowers `Σ weight · loss + penalty · Σ decay · theta²`. Each step is proposed from a point
 ahead of the current one, along the last step, so that it also corrects that extrapolation: in
-the curved valleys of a small network this halves the error for the same work.
+the curved valleys of a small network this lowers the error for the same work.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -65,6 +66,8 @@ def descend(
         cap, judges_cap = jax.vmap(loss.cap, (None, 0))(deviance, jnp.stack([weights, data.judges]))
         cap = jnp.where(choosing, jnp.minimum(cap, search.cap), cap)
         now, objective = _step(problem, propose, search.now, weights, cap)
+        # The first step fits the output layer from nothing: that is no trend to follow.
+        now = replace(now, velocity=now.velocity * (count > 1))
 
         outputs = jnp.stack([now.outputs, search.best.outputs])
         new, old = softened(loss.deviance(outputs, data.y), judges_cap) @ data.judges
@@ -82,7 +85,7 @@ def descend(
         return _Search(count, end, select(chosen, best, now), cap, best, best_steps, history)
 
     theta, zero = problem.start, jnp.zeros((), int)
-    damping, penalty, cap = (jnp.asarray(value, theta.dtype) for value in (1e-2, penalty, jnp.inf))
+    damping, penalty, cap = (jnp.asarray(value, theta.dtype) for value in (3e-3, penalty, jnp.inf))
     start = Point(theta, problem.outputs(theta), jnp.zeros_like(theta), damping, penalty)
     search = _Search(zero, zero, start, cap, start, zero, jnp.zeros((3, steps), theta.dtype))
     search = lax.while_loop(lambda s: (s.end == 0) | (s.steps < s.end), advance, search)
@@ -110,6 +113,6 @@ def _step(
     theta, outputs, objective = take((thetas, outputs, objectives), pick)
 
     # A failed step is first blamed on the extrapolation, which it drops.
-    factor = jnp.where(pick == 1, 1 / 3, jnp.where((pick > 0) | now.velocity.any(), 3, 10))
+    factor = jnp.where(pick == 1, 0.5, jnp.where((pick > 0) | now.velocity.any(), 4, 10))
     damping = jnp.clip(now.damping * factor, 1e-7, 1e4).astype(step.dtype)
     return Point(theta, outputs, theta - now.theta, damping, penalty.astype(step.dtype)), objective

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -17,7 +18,9 @@ from jdbn.network import Network
 from jdbn.scaling import inverse
 from jdbn.tree import pytree, static
 
-_INPUT_RIDGE, _SENSITIVITY_RIDGE = 3e-4, 3e-2  # as shares of the mean variance
+_INPUT_RIDGE, _SENSITIVITY_RIDGE = 1e-3, 1e-2  # as shares of the mean variance
+_ROUNDING_RIDGE = 2e-6  # as a share of the total variance: what a float32 Cholesky needs
+_TOLERANCE = 1e-4  # components stop once the squared covariance left is this share of the first
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
 Linear = Callable[[Array], Array]
@@ -33,8 +36,8 @@ class PLSR:
 
     Attributes:
         sweeps: The most sweeps before the best one is chosen.
-        components: PLS components in each sweep.
-        penalty: Weights cost `penalty · m² / (m + 0.01)`, for a scaled mean squared error `m`,
+        components: The most PLS components in a sweep.
+        penalty: Weights cost `penalty · m² / (m + 0.003)`, for a scaled mean squared error `m`,
             so noisy data is regularised and clean data is not.
         patience: It stops after this many sweeps with no better validation loss.
     """
@@ -62,7 +65,7 @@ class PLSR:
     ) -> tuple[Array, Array]:
         data, loss = problem.data, problem.data.loss
         m = average(loss.noise(now.outputs, data.y), weights)
-        penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 0.01)).astype(m.dtype)
+        penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 0.003)).astype(m.dtype)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
 
         outputs, inputs, sensitivities = problem.at(theta).linearise(data.x)
@@ -89,19 +92,24 @@ def _predictors(
     """
     *lower, top = inputs
     rows, outputs = problem.data.y.shape
-    layers = list(zip(lower, sensitivities, strict=True))
+
+    def change(matrix: Array, a: Array, s: Array) -> Array:
+        if outputs == 1 and len(a) < len(s):  # the factors commute: keep the temporary small
+            matrix, a, s = matrix.T, s, a
+        return (jnp.tile(matrix @ a, outputs) * s).sum(0)
+
+    def pull(r: Array, a: Array, s: Array) -> Array:
+        if outputs == 1 and len(a) < len(s):
+            return pull(r, s, a).T
+        return (s * r.ravel()).reshape(-1, outputs, rows).sum(1) @ a.T
 
     def forward(step: Array) -> Array:
         *hidden, head = problem.matrices(step)
-        change = (head @ top).ravel()
-        for matrix, (a, s) in zip(hidden, layers, strict=True):
-            change += (jnp.tile(matrix @ a, outputs) * s).sum(0)
-        return change.reshape(outputs, rows).T
+        total = sum(map(change, hidden, lower, sensitivities), (head @ top).ravel())
+        return total.reshape(outputs, rows).T
 
     def backward(residual: Array) -> Array:
-        r = residual.T
-        hidden = [(s * r.ravel()).reshape(-1, outputs, rows).sum(1) @ a.T for a, s in layers]
-        return joined([*hidden, r @ top.T])
+        return joined([*map(partial(pull, residual.T), lower, sensitivities), residual.T @ top.T])
 
     return forward, backward
 
@@ -111,7 +119,8 @@ def _whitening(
 ) -> Linear:
     """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
     repeated = jnp.tile(shares, problem.data.y.shape[1])
-    rights = [_precision(a, shares, _INPUT_RIDGE, 0) for a in inputs]
+    # The data's own faint directions matter, such as the differences between lags.
+    rights = [_precision(a, shares, _INPUT_RIDGE * (i > 0), 0) for i, a in enumerate(inputs)]
     lefts = [_precision(s, repeated, _SENSITIVITY_RIDGE, ridge) for s in sensitivities]
 
     def whiten(gradient: Array) -> Array:
@@ -137,13 +146,23 @@ def _precision(values: Array, shares: Array, ridge: float, floor: Array | float)
     gram = values**2 @ shares if wide else (values * shares) @ values.T
     variances = gram if wide else jnp.diag(gram)
     level = variances.sum() / jnp.maximum((variances > 0).sum(), 1)  # padding must not count
-    added = ridge * level + floor + (level == 0)
+    added = ridge * level + _ROUNDING_RIDGE * variances.sum() + floor + (level == 0)
     if wide:
         return (level > 0) / (variances + added)
     eye = jnp.eye(len(gram), dtype=gram.dtype)
     factor = lax.linalg.cholesky(gram + added * eye, symmetrize_input=False)
     root = solve_triangular(factor, eye * (level > 0), lower=True)
     return root.T @ root
+
+
+class _Regression(NamedTuple):
+    count: Array
+    step: Array
+    left: Array  # the covariance of the predictors with what is left of the residual
+    direction: Array
+    raw: Array  # the direction before whitening, which the damping acts on
+    size: Array
+    peak: Array
 
 
 def _regress(
@@ -155,15 +174,20 @@ def _regress(
     equations, and this recurrence needs no stored components and no deflation.
     """
 
-    def component(_: int, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        step, left, direction, unwhitened, last = carry
-        weight = whiten(left)
-        size = left @ weight
-        turn = size * inverse(last)
-        direction, unwhitened = weight + turn * direction, left + turn * unwhitened
-        effect = curvature(direction) + damping * unwhitened
+    def component(state: _Regression) -> _Regression:
+        weight = whiten(state.left)
+        size = state.left @ weight
+        turn = size * inverse(state.size)
+        direction, raw = weight + turn * state.direction, state.left + turn * state.raw
+        effect = curvature(direction) + damping * raw
         length = size * inverse(direction @ effect)
-        return step + length * direction, left - length * effect, direction, unwhitened, size
+        step, left = state.step + length * direction, state.left - length * effect
+        peak = jnp.maximum(state.peak, size)
+        return _Regression(state.count + 1, step, left, direction, raw, size, peak)
+
+    def unfinished(state: _Regression) -> Array:
+        return (state.count < components) & (state.size >= _TOLERANCE * state.peak)
 
     zeros = jnp.zeros_like(gradient)
-    return lax.fori_loop(0, components, component, (zeros, gradient, zeros, zeros, zeros[0]))[0]
+    start = _Regression(jnp.zeros((), int), zeros, gradient, zeros, zeros, zeros[0], zeros[0])
+    return lax.while_loop(unfinished, component, start).step
