@@ -1,6 +1,9 @@
-"""Restricted Boltzmann machines, trained by contrastive divergence."""
+"""Restricted Boltzmann machines: training by contrastive divergence, likelihoods and samples."""
 
-from jdbn.rbm.cd import CD, CDInfo, CDState, cd_gradient, cd_init, cd_step, train
+from jdbn.rbm.annealing import AISEstimate, ais
+from jdbn.rbm.cd import CDState, cd_gradient, cd_init, cd_step
+from jdbn.rbm.generate import RBMStack, reconstruct, sample
+from jdbn.rbm.likelihood import log_likelihood, log_partition, pseudo_likelihood
 from jdbn.rbm.model import (
     RBM,
     energy,
@@ -13,16 +16,23 @@ from jdbn.rbm.model import (
     sample_visible,
     visible_mean,
 )
-from jdbn.rbm.units import Bernoulli, Gaussian, Units
+from jdbn.rbm.settings import CD, VariableRate
+from jdbn.rbm.training import CDInfo, train
+from jdbn.rbm.units import Bernoulli, Continuous, Gaussian, Units
 
 __all__ = [
     "CD",
     "RBM",
+    "AISEstimate",
     "Bernoulli",
     "CDInfo",
     "CDState",
+    "Continuous",
     "Gaussian",
+    "RBMStack",
     "Units",
+    "VariableRate",
+    "ais",
     "cd_gradient",
     "cd_init",
     "cd_step",
@@ -32,6 +42,11 @@ __all__ = [
     "gibbs_step",
     "hidden_mean",
     "init",
+    "log_likelihood",
+    "log_partition",
+    "pseudo_likelihood",
+    "reconstruct",
+    "sample",
     "sample_hidden",
     "sample_visible",
     "train",

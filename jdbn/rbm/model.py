@@ -40,8 +40,12 @@ def init(
     >>> init(jax.random.key(0), 6, 4)
     RBM(w=float32[6, 4], a=float32[6], b=float32[4], visible=Bernoulli(), hidden=Bernoulli())
     """
+    checks.key(key)
     checks.count("n_visible", n_visible)
     checks.count("n_hidden", n_hidden)
+    checks.rate("scale", scale)
+    for name, units in ("visible", visible), ("hidden", hidden):
+        checks.plug_in(name, units, "init", "mean", "sample")
     w = scale * random.normal(key, (n_visible, n_hidden), dtype)
     a, b = jnp.zeros(n_visible, w.dtype), jnp.zeros(n_hidden, w.dtype)
     return RBM(w, a, b, visible.init(n_visible), hidden.init(n_hidden))
@@ -49,15 +53,17 @@ def init(
 
 def energy(params: RBM, v: Any, h: Any) -> Array:
     """`E(v, h) = -a·v - b·h - v·W·h`; Gaussian units have `|v - a|² / 2` in place of `-a·v`."""
+    require_energy(params)
     v, h = states("v", v, params.a), states("h", h, params.b)
     own = params.visible.energy(v, params.a).sum(-1) + params.hidden.energy(h, params.b).sum(-1)
-    return own - (_drive(params, v) * h).sum(-1)
+    return own - (drive(params, v) * h).sum(-1)
 
 
 def free_energy(params: RBM, v: Any) -> Array:
     """`F(v) = -log Σ_h exp(-E(v, h))`, so that `p(v) = exp(-F(v)) / Z`."""
+    require_energy(params)
     v = states("v", v, params.a)
-    hidden = params.hidden.free_energy(_drive(params, v), params.b)
+    hidden = params.hidden.free_energy(drive(params, v), params.b)
     return params.visible.energy(v, params.a).sum(-1) + hidden.sum(-1)
 
 
@@ -89,6 +95,8 @@ def gibbs_step(key: Array, params: RBM, v: Any) -> Array:
 
 def gibbs(key: Array, params: RBM, v: Any, steps: int) -> Array:
     """The visible states after `steps` Gibbs steps."""
+    if not checks.traced(steps):
+        checks.count("steps", steps, least=0)
     start = states("v", v, params.a)
     return lax.fori_loop(0, steps, lambda i, v: gibbs_step(random.fold(key, i), params, v), start)
 
@@ -111,5 +119,16 @@ def states(name: str, value: Any, biases: Array) -> Array:
     return array
 
 
-def _drive(params: RBM, v: Array) -> Array:
+def drive(params: RBM, v: Array) -> Array:
+    """`v·W` in full precision, for energies."""
     return jnp.matmul(v, params.w, precision="highest")
+
+
+def require_energy(params: RBM) -> None:
+    """Require unit types that define an energy."""
+    for units in (params.visible, params.hidden):
+        if not hasattr(units, "energy"):
+            raise ValueError(
+                f"{type(units).__name__} units define no energy, so the RBM has no likelihood: "
+                "judge it by reconstruction error, or use Bernoulli or Gaussian units"
+            )

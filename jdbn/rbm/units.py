@@ -1,13 +1,16 @@
 """Unit types: what a layer of an RBM holds, given the input `pre` that reaches it."""
 
+from dataclasses import replace
 from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import random
-from jdbn.tree import pytree
+from jdbn import checks, random
+from jdbn.tree import pytree, static
+
+_GAINS = 0.1, 10.0  # the rule divides by gain², so a gain near zero would jump without bound
 
 
 class Units(Protocol):
@@ -77,6 +80,50 @@ class Gaussian:
     def free_energy(self, drive: Array, bias: Array) -> Array:
         """`-log ∫ exp(drive · state - energy(state))` over each unit's states."""
         return -drive * (drive / 2 + bias) - jnp.log(2 * jnp.pi) / 2
+
+
+@pytree
+class Continuous:
+    """Bounded real units, `low + (high - low) · sigmoid(gain · (pre + noise · N(0, 1)))`.
+
+    Each unit learns its gain by `Δgain = rate · (<s²> on the data - <s²> on the model) / gain²`,
+    within 0.1 to 10. Their `mean` is the state with no noise. They define no energy.
+
+    Chen and Murray, "Continuous Restricted Boltzmann Machine with an Implementable Training
+    Algorithm" (2003).
+    """
+
+    noise: float = 0.2
+    rate: float = 0.1
+    gain: Any = 1.0
+    low: float = static(-1.0)
+    high: float = static(1.0)
+
+    def __post_init__(self) -> None:
+        for name in ("noise", "rate", "gain"):
+            checks.rate(name, getattr(self, name))
+        if not -jnp.inf < self.low < self.high < jnp.inf:
+            raise ValueError(f"low={self.low}, high={self.high}: give finite bounds, low first")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    def init(self, size: int) -> Self:
+        return replace(self, gain=jnp.full(size, self.gain, float))
+
+    def mean(self, pre: Array) -> Array:
+        on = jax.nn.sigmoid(jnp.asarray(self.gain, pre.dtype) * pre)
+        return self.low + (self.high - self.low) * on
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        noise = self.noise * random.normal(key, pre.shape, pre.dtype)
+        return self.mean(pre + noise.astype(pre.dtype))
+
+    def adapt(self, data: Array, model: Array, shares: Array) -> Self:
+        """These units with their gains moved by one step."""
+        gain = self.gain + self.rate * (shares @ (data**2 - model**2)) / self.gain**2
+        return replace(self, gain=jnp.clip(gain, *_GAINS).astype(self.gain.dtype))
 
 
 @pytree

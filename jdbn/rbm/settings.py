@@ -1,0 +1,88 @@
+"""The settings of contrastive divergence. An option left at None costs nothing."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn import checks
+from jdbn.tree import pytree, static
+
+
+@pytree
+class VariableRate:
+    """A factor on each parameter's learning rate, kept within `[1 / limit, limit]`.
+
+    It is multiplied by `1 + rise` while the gradient has the sign of the last update, and by
+    `1 - fall` when it has the other.
+    """
+
+    rise: float = 0.1
+    fall: float = 0.1
+    limit: float = 10.0
+
+    def __post_init__(self) -> None:
+        checks.rate("rise", self.rise)
+        checks.rate("fall", self.fall, below=1)
+        checks.rate("limit", self.limit)
+        if not checks.traced(self.limit) and jnp.ndim(self.limit) == 0 and self.limit < 1:
+            raise ValueError(f"limit={self.limit!r}: give a number of at least 1")
+
+    def next(self, factor: Array, gradient: Array, last: Array) -> Array:
+        """The factors for this `gradient`, which follows the update `last`."""
+        agreement = gradient * last
+        change = 1 + self.rise * (agreement > 0) - self.fall * (agreement < 0)
+        return jnp.clip(factor * change, 1 / self.limit, self.limit).astype(factor.dtype)
+
+
+@pytree
+class CD:
+    """Contrastive divergence with `k` Gibbs steps, on shuffled minibatches.
+
+    `velocity = momentum · velocity + learning_rate · (gradient - weight_decay · w)`.
+
+    Attributes:
+        persistent: Whether the chains go on from step to step instead of restarting at the data.
+        final_learning_rate: If given, the rate moves linearly to this by the last step.
+        final_momentum: The same for the momentum.
+        variable_rate: A `VariableRate`, which scales each parameter's rate on its own.
+        dropout: The chance that a hidden unit is left out for one row in one step. The others
+            are scaled by `1 / (1 - dropout)`, so the trained RBM is used as it is.
+    """
+
+    k: int = static(1)
+    epochs: int = static(10)
+    batch_size: int = static(64)
+    learning_rate: float = 0.01
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    persistent: bool = static(False)
+    final_learning_rate: float | None = None
+    final_momentum: float | None = None
+    variable_rate: VariableRate | None = None
+    dropout: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("k", "epochs", "batch_size"):
+            checks.count(name, getattr(self, name))
+        checks.rate("learning_rate", self.learning_rate)
+        checks.rate("momentum", self.momentum, below=1)
+        checks.rate("weight_decay", self.weight_decay)
+        for name, below in ("final_learning_rate", jnp.inf), ("final_momentum", 1), ("dropout", 1):
+            if getattr(self, name) is not None:
+                checks.rate(name, getattr(self, name), below)
+        if self.variable_rate is not None:
+            checks.plug_in("variable_rate", self.variable_rate, "next")
+
+    def at(self, progress: Any) -> "CD":
+        """The settings for one step, where `progress` goes from 0 at the first to 1 at the last."""
+        return replace(
+            self,
+            learning_rate=_ramp(self.learning_rate, self.final_learning_rate, progress),
+            momentum=_ramp(self.momentum, self.final_momentum, progress),
+        )
+
+
+def _ramp(first: Any, last: Any, progress: Any) -> Any:
+    return first if last is None else (1 - progress) * first + progress * last

@@ -1,0 +1,99 @@
+"""The training loop: epochs of CD steps on shuffled minibatches."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jdbn import checks, random
+from jdbn.rbm.cd import CDState, cd_init, cd_step
+from jdbn.rbm.model import RBM, states
+from jdbn.rbm.settings import CD
+from jdbn.tree import all_finite, pytree
+
+_LARGEST_WEIGHT = 1e3  # bounded units never overflow, so divergence shows only as size
+
+DIVERGED = "CD diverged: lower learning_rate, and standardise Gaussian units' data"
+
+
+@pytree
+class CDInfo:
+    """`error` is each epoch's mean squared reconstruction error, and `score` the last of them."""
+
+    ok: Array
+    score: Array
+    error: Array
+
+
+def train(
+    key: Array, params: RBM, v: Any, config: CD = CD(), *, weights: Any = None
+) -> tuple[RBM, CDInfo]:
+    """Train `params` on the rows of `v`. Each epoch visits every row once.
+
+    A row with weight zero may hold anything. Divergence raises `FitError`, or under a
+    transformation sets `info.ok` false.
+    """
+    checks.key(key)
+    if not isinstance(params, RBM):
+        raise ValueError(f"params is {type(params).__name__}: give an RBM from jdbn.rbm.init")
+    if not isinstance(config, CD):
+        raise ValueError(f"config={config!r}: give jdbn.CD(...)")
+    v, weights, sound = checked_rows(params.visible, v, weights)
+    params, info = run(key, params, v, config, weights)
+    if checks.traced(sound):
+        info = replace(info, ok=info.ok & sound)
+    checks.require_ok(info, DIVERGED)
+    return params, info
+
+
+@jax.jit
+def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) -> tuple[RBM, CDInfo]:
+    """`train`, on arrays that have been checked."""
+    v = states("v", v, params.a)
+    batches = -(-len(v) // config.batch_size)
+    size = -(-len(v) // batches)
+    if weights is None:
+        weights = jnp.ones(len(v), v.dtype)
+    else:
+        v = jnp.where(weights[:, None] > 0, v, 0)
+    # Slots past the last row repeat it with no share, so that every row counts the same.
+    shares = jnp.pad(weights * (batches / weights.sum()), (0, batches * size - len(v)))
+
+    def step(state: CDState, batch: tuple[Array, ...]) -> tuple[CDState, Array]:
+        key, rows, shares, progress = batch
+        return cd_step(key, state, v.at[rows].get(mode="clip"), config.at(progress), shares)
+
+    def epoch(state: CDState, number: Array) -> tuple[CDState, Array]:
+        own, steps = random.fold(key, number), jnp.arange(batches)
+        keys = jax.vmap(random.fold, (None, 0))(own, steps)
+        rows = random.shuffled_grid(own, batches, size)
+        progress = (number * batches + steps) / max(config.epochs * batches - 1, 1)
+        state, errors = lax.scan(step, state, (keys, rows, shares[rows].astype(v.dtype), progress))
+        return state, errors.mean()
+
+    state, error = lax.scan(epoch, cd_init(params, v[:size], config), jnp.arange(config.epochs))
+    ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
+    return state.params, CDInfo(ok, error[-1], error)
+
+
+def checked_rows(units: Any, v: Any, weights: Any) -> tuple[Array, Array | None, Any]:
+    """A user's rows and their weights, and for traced rows whether `units` can hold them."""
+    if weights is not None:
+        weights = checks.row_weights("weights", weights, checks.row_count("v", v))
+    v = checks.table("v", v, weights)
+    if not hasattr(units, "bounds"):
+        return v, weights, True
+    (low, high), xp = units.bounds, jnp if checks.traced(v, weights) else np
+    used = True if weights is None else xp.asarray(weights)[:, None] > 0
+    least = xp.asarray(v).min(where=used, initial=np.inf)
+    most = xp.asarray(v).max(where=used, initial=-np.inf)
+    inside = (least >= low - 1e-6) & (most <= high + 1e-6)
+    if xp is np and not inside:
+        raise ValueError(
+            f"v spans [{least:.4g}, {most:.4g}], but {type(units).__name__} units hold "
+            f"[{low}, {high}]: rescale v, or standardise it and use visible=jdbn.rbm.Gaussian()"
+        )
+    return v, weights, inside
