@@ -1,46 +1,65 @@
 """Deep belief networks for nonlinear systems, in functional JAX."""
 
-from jdbn import datasets, emd, pls, random, rbm, selection
+from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, selection
 from jdbn.api import features, fit, predict, predict_proba, predict_std
+from jdbn.augment import LWDA
 from jdbn.checks import FitError
 from jdbn.data import Data
 from jdbn.dbn import DBN
+from jdbn.ensemble import Ensemble
+from jdbn.finetune.backprop import Backprop
 from jdbn.finetune.frozen import FrozenPLSR
+from jdbn.finetune.lm import LM
 from jdbn.finetune.plsr import PLSR
 from jdbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.learner import Learner
 from jdbn.network import Layer, Network
-from jdbn.pretrain import FanIn
+from jdbn.pretrain import FanIn, Glorot
+from jdbn.rbf import RBF
 from jdbn.rbm import CD
+from jdbn.stacking import stack, trim
 from jdbn.storage import load, save
+from jdbn.sweeps import SweepResult, sweep
 from jdbn.tree import pytree, static
 
 __all__ = [
     "CD",
     "DBN",
+    "LM",
+    "LWDA",
     "PLSR",
+    "RBF",
+    "Backprop",
     "Data",
+    "Ensemble",
     "FanIn",
     "FineTuner",
     "FitError",
     "FrozenPLSR",
+    "Glorot",
     "Layer",
     "Learner",
     "Network",
+    "SweepResult",
     "TuneInfo",
     "datasets",
     "emd",
     "features",
     "fit",
     "load",
+    "parallel",
     "pls",
     "predict",
     "predict_proba",
     "predict_std",
     "pytree",
     "random",
+    "rbf",
     "rbm",
     "save",
     "selection",
+    "stack",
     "static",
+    "sweep",
+    "trim",
 ]

@@ -8,6 +8,7 @@ import jax
 from jax import Array
 
 from jdbn import checks, learner
+from jdbn.data import VALIDATION
 from jdbn.dbn import DBN
 
 
@@ -18,7 +19,7 @@ def fit(
     config: learner.Learner = DBN(),
     *,
     weights: Any = None,
-    validation: Any = 1 / 6,
+    validation: Any = VALIDATION,
     unlabelled: Any = None,
     init: Any = None,
 ) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,6 +13,7 @@ from jdbn.checks import Schema
 from jdbn.loss import CrossEntropy, Loss, Squared
 from jdbn.tree import all_finite, pytree, static
 
+VALIDATION = 1 / 6
 _TIME_BLOCKS = 5
 
 
@@ -64,6 +66,19 @@ class Data:
         """RMSE in the user's units, or the error rate; by default on the `judges`."""
         weights = self.judges if weights is None else weights
         return self.loss.error(outputs.reshape(self.y.shape), self.y, weights)
+
+    def score(self, model: Any, weights: Array | None = None) -> Array:
+        """The `error` of any model's predictions."""
+        predicted = model.predict(self.x)
+        if isinstance(self.loss, CrossEntropy):
+            predicted = jax.nn.one_hot(predicted, self.y.shape[1], dtype=self.y.dtype)
+        return self.error(predicted, weights)
+
+    def rows(self, index: Any) -> tuple[Any, Any]:
+        """x and y of some rows, with y in the form that the user gave."""
+        y = self.y[index]
+        y = y.argmax(1)[:, None] if isinstance(self.loss, CrossEntropy) else y
+        return self.x[index], self.schema.shaped(y)
 
     def split(self, key: Array) -> "Data":
         """Draw the validation rows afresh, unless the caller chose them."""

@@ -1,7 +1,6 @@
 """The deep belief network: scale, pre-train, start from the linear model, and fine-tune."""
 
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import jax.numpy as jnp
@@ -101,17 +100,24 @@ class DBN:
             return tuple(self.finetune)
         return () if self.finetune is None else (self.finetune,)
 
+    @property
+    def cost(self) -> int:
+        """About the number of weights, which `jdbn.sweep` uses to limit padding."""
+        return int(np.dot((16, *self.hidden[:-1]), self.hidden))
+
     @staticmethod
     def padded(configs: list["DBN"]) -> list["DBN"]:
         """The configs at one padded size, for `jdbn.stack`."""
         if len({(config.hidden, config.widths is None) for config in configs}) == 1:
             return configs
-        real = [c.hidden if c.widths is None else tuple(c.widths) for c in configs]
-        depth = max(map(len, real))
-        widths = np.array([np.pad(hidden, (0, depth - len(hidden))) for hidden in real])
+        depth = max(len(config.hidden) for config in configs)
         # An absent layer must be wide enough to pass on the last real one.
-        needed = np.max([list(accumulate(row, lambda a, b: b or a)) for row in widths], 0)
-        return [replace(c, hidden=needed, widths=w) for c, w in zip(configs, widths, strict=True)]
+        sizes = np.max([c.hidden + c.hidden[-1:] * (depth - len(c.hidden)) for c in configs], 0)
+        real = [np.array(c.hidden if c.widths is None else c.widths) for c in configs]
+        return [
+            replace(config, hidden=sizes, widths=np.pad(widths, (0, depth - len(widths))))
+            for config, widths in zip(configs, real, strict=True)
+        ]
 
     def fit(self, key: Array, data: Data, init: Model | None = None) -> tuple[Model, DBNInfo]:
         """The learner's method. Users call `jdbn.fit`."""

@@ -12,9 +12,12 @@ from jdbn.data import Data
 class Learner(Protocol):
     """Any `pytree` config with this method. Its model has `predict(x)`; its info, `ok` and `score`.
 
-    A config may also have `classes`; `host = True`, if it runs Python between compiled calls;
-    `prepare`, to check users' data in place of `jdbn.data.build`; and `padded(configs)`, to bring
-    configs of different sizes to one size for `jdbn.stack`.
+    A config may also have:
+
+    - `classes`, the number of classes, if y holds labels;
+    - `host = True`, if it needs Python between compiled calls, and so cannot be transformed;
+    - `eager = True`, if it can be transformed but is faster when `fit` itself is not compiled;
+    - `padded(configs)` and `cost`, so that configs of different sizes can be stacked.
     """
 
     def fit(self, key: Array, data: Data) -> tuple[Any, Any]:
@@ -25,8 +28,12 @@ class Learner(Protocol):
 def prepare(config: Any, x: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
     """A user's arguments as the `Data` that `config` learns from."""
     checks.plug_in("config", config, "fit")
-    build = getattr(config, "prepare", data.build)
-    return build(x, y, weights, validation, unlabelled, getattr(config, "classes", None))
+    return data.build(x, y, weights, validation, unlabelled, classes(config))
+
+
+def classes(config: Any) -> int | None:
+    """The number of classes that `config` tells apart, or None for regression."""
+    return getattr(config, "classes", None)
 
 
 def on_host(config: Any) -> bool:
@@ -36,20 +43,25 @@ def on_host(config: Any) -> bool:
 
 def run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
     """Split off validation rows, clear the unused ones, and fit: compiled, if it can be."""
-    if not on_host(config):
-        return _compiled(key, config, data, *init)
-    if checks.traced(key, config, data):
+    transformed = checks.traced(key, config, data, init)
+    if on_host(config) and transformed:
         raise ValueError(
             f"{type(config).__name__} runs on the host, so jit and vmap cannot transform it: "
             "call jdbn.fit in a loop, or use jdbn.sweep"
         )
-    return _run(key, config, data, *init)
+    eager = on_host(config) or (getattr(config, "eager", False) and not transformed)
+    return (_run if eager else _compiled)(key, config, data, *init)
 
 
 def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
     # Accelerators multiply float32 with fewer bits unless asked, and the solvers need them all.
     with jax.default_matmul_precision("highest"):
-        return config.fit(random.fold(key, 0), data.split(random.fold(key, 1)).cleared(), *init)
+        return config.fit(random.fold(key, 0), _ready(key, data), *init)
+
+
+@jax.jit
+def _ready(key: Array, data: Data) -> Data:
+    return data.split(random.fold(key, 1)).cleared()
 
 
 _compiled = jax.jit(_run)

@@ -33,8 +33,13 @@ class Squared:
         return change
 
     def noise(self, outputs: Array, y: Array) -> Array:
-        """Each row's estimate of the noise variance, which scales the weight penalties."""
+        """Each row's misfit for one output, which PLSR's weight penalty follows."""
         return ((outputs - y) ** 2).mean(-1)
+
+    def dispersion(self, outputs: Array, y: Array, weights: Array, fitted: Array) -> Array:
+        """The noise variance, allowing for `fitted` degrees of freedom."""
+        freedom = jnp.maximum(weights.sum() * y.shape[1] - fitted, 1)
+        return weights @ self.deviance(outputs, y) / freedom
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
         """The root mean squared error, in the user's units."""
@@ -70,6 +75,9 @@ class CrossEntropy:
 
     def noise(self, outputs: Array, y: Array) -> Array:
         return self.deviance(outputs, y)
+
+    def dispersion(self, outputs: Array, y: Array, weights: Array, fitted: Array) -> Array:
+        return jnp.ones_like(fitted)
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
         """The share of wrong labels."""

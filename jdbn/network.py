@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jdbn.tree import pytree, static
@@ -55,6 +56,26 @@ class Network:
     def with_head(self, head: Layer) -> "Network":
         """The same network with another output layer."""
         return self.with_params((*self.params[:-1], head))
+
+    def trimmed(self) -> "Network":
+        """A concrete padded network at its real size. Ensemble members keep their leading axis."""
+        if self.masks is None:
+            return self
+        widths = [int(mask.sum(-1).max()) for mask in self.masks if mask.any()]
+        *hidden, head = self.params
+        reads = [hidden[0].w.shape[-2], *widths]
+        layers = [
+            Layer(layer.w[..., :inputs, :width], layer.b[..., :width])
+            for layer, inputs, width in zip(hidden, reads, widths, strict=False)
+        ]
+        padding = np.arange(widths[-1], self.masks[-1].shape[-1])
+        head = Layer(jnp.asarray(np.delete(head.w, padding, -2)), head.b)
+
+        def cut(units: Any, mask: Array, width: int) -> Any:
+            return jax.tree.map(lambda a: a[..., :width] if a.shape == mask.shape else a, units)
+
+        units = tuple(map(cut, self.units, self.masks, widths))
+        return replace(self, params=(*layers, head), units=units, masks=None)
 
     def activate(self, index: int, pre: Array, below: Array) -> Array:
         """The activations of hidden layer `index`, from its pre-activations and its input."""

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+IMPL = "threefry2x32"  # the type of the keys that `fold` gives
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
@@ -34,7 +35,7 @@ def fold(key: Array, index: Any) -> Array:
     high, low = _words(key)
     start = _mix(high + _GOLDEN * (jnp.asarray(index).astype(np.uint32) + 1))
     words = _mix(_mix(start ^ low) + (low + _GOLDEN) * np.array([0, 1], np.uint32))
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(words, impl=IMPL)
 
 
 def bits(key: Array, shape: tuple[int, ...]) -> Array:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn import checks
+from jdbn import checks, linalg
 from jdbn.data import Data
 from jdbn.loss import average, trust
 from jdbn.network import Layer
@@ -26,7 +26,7 @@ def ridge(x: Array, y: Array, weights: Array) -> tuple[Layer, Array]:
     design, target = (x - x_mean) * gain * root, (y - y_mean) * root
 
     wide = x.shape[1] > len(x)
-    power, vectors = jnp.linalg.eigh(design @ design.T if wide else design.T @ design)
+    power, vectors = linalg.eigh(design @ design.T if wide else design.T @ design)
     power = jnp.where(power > 4 * jnp.finfo(x.dtype).eps * power[-1], power, 0)
     size = inverse(jnp.sqrt(power))
     left = vectors * (power > 0) if wide else design @ (vectors * size)

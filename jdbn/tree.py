@@ -97,7 +97,9 @@ def all_finite(tree: Any) -> jax.Array:
 
 
 def _summary(self: Any) -> str:
-    fields = (f"{f.name}={_brief(getattr(self, f.name))}" for f in dataclasses.fields(self))
+    """The class and each field that differs from its default, with arrays by shape alone."""
+    shown = ((f, _brief(getattr(self, f.name))) for f in dataclasses.fields(self))
+    fields = (f"{f.name}={text}" for f, text in shown if text != _brief(f.default))
     return f"{type(self).__name__}({', '.join(fields)})"
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 
-from jdbn import checks
+from jdbn import checks, linalg
 from jdbn.data import Data
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, joined, with_ones
@@ -24,6 +23,7 @@ _TOLERANCE = 1e-4  # components stop once the squared covariance left is this sh
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
 Linear = Callable[[Array], Array]
+_Factors = tuple[list[Array], list[Array]]  # (inputs + 1, rows) and (units, outputs · rows)
 
 
 @pytree
@@ -68,10 +68,7 @@ class PLSR:
         penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 0.003)).astype(m.dtype)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
 
-        outputs, inputs, sensitivities = problem.at(theta).linearise(data.x)
-        inputs = [with_ones(a) for a in inputs]
-        sensitivities = [jnp.moveaxis(s, 2, 0).reshape(s.shape[2], -1) for s in sensitivities]
-        forward, backward = _predictors(problem, inputs, sensitivities)
+        outputs, factors, forward, backward = _linearised(problem, theta)
 
         def curvature(step: Array) -> Array:
             change = loss.curvature(outputs, forward(step))
@@ -79,17 +76,18 @@ class PLSR:
 
         gradient = backward(shares[:, None] * loss.residual(outputs, data.y))
         gradient -= ridge * problem.decay * theta
-        whiten = _whitening(problem, inputs, sensitivities, shares, ridge)
+        whiten = _whitening(problem, *factors, shares, ridge)
         return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
 
 
-def _predictors(
-    problem: Problem, inputs: list[Array], sensitivities: list[Array]
-) -> tuple[Linear, Linear]:
-    """The predictors as a map from a step to a change in the outputs, and its transpose.
+def _linearised(problem: Problem, theta: Array) -> tuple[Array, _Factors, Linear, Linear]:
+    """The outputs, the predictors' factors, and the predictors as a map and its transpose.
 
-    Sensitivities are (units, outputs · rows).
+    The map takes a step to the change in the outputs.
     """
+    fitted, inputs, sensitivities = problem.at(theta).linearise(problem.data.x)
+    inputs = [with_ones(a) for a in inputs]
+    sensitivities = [jnp.moveaxis(s, 2, 0).reshape(s.shape[2], -1) for s in sensitivities]
     *lower, top = inputs
     rows, outputs = problem.data.y.shape
 
@@ -111,7 +109,7 @@ def _predictors(
     def backward(residual: Array) -> Array:
         return joined([*map(partial(pull, residual.T), lower, sensitivities), residual.T @ top.T])
 
-    return forward, backward
+    return fitted, (inputs, sensitivities), forward, backward
 
 
 def _whitening(
@@ -149,10 +147,8 @@ def _precision(values: Array, shares: Array, ridge: float, floor: Array | float)
     added = ridge * level + _ROUNDING_RIDGE * variances.sum() + floor + (level == 0)
     if wide:
         return (level > 0) / (variances + added)
-    eye = jnp.eye(len(gram), dtype=gram.dtype)
-    factor = lax.linalg.cholesky(gram + added * eye, symmetrize_input=False)
-    root = solve_triangular(factor, eye * (level > 0), lower=True)
-    return root.T @ root
+    root = linalg.inverse_root(gram + added * jnp.eye(len(gram), dtype=gram.dtype))
+    return (root.T * (level > 0)) @ root
 
 
 class _Regression(NamedTuple):

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint
+
+demo: $(VENV)/core.installed
+	$(VENV)/bin/python -m jdbn
+
+test: $(VENV)/test.installed
+	$(VENV)/bin/python -m pytest -n 2
+
+lint: $(VENV)/test.installed $(VENV)/lint.installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python
+
+$(VENV)/core.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/%.installed: $(VENV)/core.installed
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@

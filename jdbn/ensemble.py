@@ -1,0 +1,119 @@
+"""The mean of several fits of any learner."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn import checks, learner, parallel, random
+from jdbn.checks import Schema
+from jdbn.data import Data
+from jdbn.dbn import DBN
+from jdbn.loss import average
+from jdbn.model import labels
+from jdbn.tree import pytree, static, take
+
+
+@pytree
+class EnsembleModel:
+    """`members` is a batch of models, or a tuple if a host learner gave them different shapes.
+
+    `votes` is one for each sound member, and zero for each that failed.
+    """
+
+    members: Any
+    votes: Array
+    schema: Schema
+    classifies: bool = static()
+
+    def predict(self, x: Array) -> Array:
+        """The members' mean, or the label with the highest mean probability."""
+        if self.classifies:
+            return self.schema.shaped(labels(self.predict_proba(x)))
+        return average(self._each("predict", x), self.votes)
+
+    def predict_proba(self, x: Array) -> Array:
+        """The members' mean probability for each class."""
+        return average(self._each("predict_proba", x), self.votes)
+
+    def predict_std(self, x: Array) -> Array:
+        """The members' standard deviation; of their probabilities, for classes."""
+        each = self._each("predict_proba" if self.classifies else "predict", x)
+        return jnp.sqrt(average((each - average(each, self.votes)) ** 2, self.votes))
+
+    def _each(self, method: str, x: Array) -> Array:
+        if type(self.members) is tuple:
+            return jnp.stack([getattr(member, method)(x) for member in self.members])
+        return jax.lax.map(lambda member: getattr(member, method)(x), self.members)
+
+
+@pytree
+class EnsembleInfo:
+    """`ok` is whether any member is sound, and `members` holds their infos.
+
+    `score` is the ensemble's error on validation rows that you named. With a fraction, each member
+    holds out rows that the others train on, so it is the mean of the members' own scores.
+    """
+
+    ok: Array
+    score: Array
+    members: Any
+
+
+@pytree
+class Ensemble:
+    """`members` fits of `config`, each with its own key and its own validation split."""
+
+    config: Any = DBN()
+    members: int = static(8)
+
+    eager = True  # so that members can run on threads
+
+    def __post_init__(self) -> None:
+        checks.plug_in("config", self.config, "fit")
+        checks.count("members", self.members)
+
+    @property
+    def classes(self) -> int | None:
+        """The members' number of classes."""
+        return learner.classes(self.config)
+
+    @property
+    def host(self) -> bool:
+        """Whether the members need the host."""
+        return learner.on_host(self.config)
+
+    @property
+    def cost(self) -> int:
+        """A member's cost."""
+        return getattr(self.config, "cost", 0)
+
+    def fit(self, key: Array, data: Data, init: Any = None) -> tuple[EnsembleModel, EnsembleInfo]:
+        """The learner's method. `init` is an ensemble, or one model for all members to start at."""
+        if isinstance(init, EnsembleModel) and len(init.votes) != self.members:
+            raise ValueError(f"members={self.members}, but init has {len(init.votes)}")
+        shared = key, self.config, data, init
+        if self.host:
+            fits = [_member(index, *shared) for index in range(self.members)]
+            models, infos = zip(*fits, strict=True)
+            ok, scores = jnp.array([i.ok for i in infos]), jnp.array([i.score for i in infos])
+        else:
+            models, infos = parallel.map(_member, jnp.arange(self.members), *shared)
+            ok, scores = infos.ok, infos.score
+        model = EnsembleModel(models, ok.astype(data.x.dtype), data.schema, bool(self.classes))
+        return model, EnsembleInfo(*_verdict(model, scores, data), infos)
+
+
+def _member(index: Any, key: Array, config: Any, data: Data, init: Any) -> tuple[Any, Any]:
+    if isinstance(init, EnsembleModel):
+        batch = init.members
+        init = batch[index] if type(batch) is tuple else take(batch, index)
+    return learner.run(random.fold(key, index), config, data, *([] if init is None else [init]))
+
+
+@jax.jit
+def _verdict(model: EnsembleModel, scores: Array, data: Data) -> tuple[Array, Array]:
+    ok = model.votes.any()
+    score = data.score(model) if data.share is None else average(scores, model.votes)
+    return ok, jnp.where(ok, score, jnp.inf)

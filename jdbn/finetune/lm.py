@@ -1,0 +1,109 @@
+"""Levenberg-Marquardt with Bayesian regularisation.
+
+MacKay, "Bayesian Interpolation" (1992).
+"""
+
+from functools import partial
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jdbn import checks, linalg
+from jdbn.data import Data
+from jdbn.finetune.damped import Point, descend
+from jdbn.finetune.problem import Problem, with_ones
+from jdbn.finetune.protocol import TuneInfo
+from jdbn.network import Network
+from jdbn.scaling import inverse
+from jdbn.tree import pytree, static
+
+_MOST_WEIGHTS = 10_000
+_CHUNK = 2**20  # entries of the Jacobian held at once, unless that is under 256 rows
+_DAMPING_UNIT = 0.05  # raw weights curve the loss less than whitened ones
+_PENALTY_CHANGE = 2.0  # unbounded, the evidence can run away and flatten the network
+
+
+@pytree
+class LM:
+    """Damped Gauss-Newton steps on all the weights at once, for up to 10,000 of them.
+
+    Attributes:
+        steps: The most steps before the best one is chosen.
+        penalty: The first cost of the squared weights, in scaled units.
+        evidence: Whether each step moves the penalty toward the value that the data supports.
+        patience: It stops after this many steps with no better validation loss.
+    """
+
+    steps: int = static(100)
+    penalty: float = 0.01
+    evidence: bool = static(True)
+    patience: int = static(30)
+
+    def __post_init__(self) -> None:
+        checks.count("steps", self.steps)
+        checks.count("patience", self.patience)
+        checks.rate("penalty", self.penalty)
+
+    def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
+        """Train every layer."""
+        count = sum(layer.w.size + layer.b.size for layer in network.params)
+        remedy = "use PLSR or Backprop, whose memory is linear in the weights"
+        checks.size(f"LM on {count:,} weights", count**2, remedy, _MOST_WEIGHTS**2)
+        problem = Problem(network, data)
+        step = partial(self._step, problem)
+        return descend(problem, step, self.steps, self.patience, self.penalty)
+
+    def _step(
+        self, problem: Problem, now: Point, theta: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        data = problem.data
+        gram, gradient = normal_equations(problem, theta, weights)
+        rounding = 16 * jnp.finfo(gram.dtype).eps * jnp.diag(gram)
+        added = now.penalty * problem.decay + _DAMPING_UNIT * now.damping * weights.sum() + rounding
+        root = linalg.inverse_root(gram + jnp.diag(added))
+        penalty = now.penalty
+        if self.evidence:
+            # The number of weights that the data determines, trace(G H⁻¹).
+            determined = (1 - added * (root**2).sum(0)).sum()
+            noise = data.loss.dispersion(now.outputs, data.y, weights, determined)
+            wanted = determined * noise * inverse(now.theta**2 @ problem.decay)
+            wanted = jnp.clip(wanted, penalty / _PENALTY_CHANGE, penalty * _PENALTY_CHANGE)
+            penalty = jnp.where(jnp.isnan(wanted), penalty, wanted)
+        return (root @ (gradient - penalty * problem.decay * theta)) @ root, penalty
+
+
+def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Array, Array]:
+    """`Jᵀ W J` and `Jᵀ W e`, summed over chunks of rows so that memory does not grow with them."""
+    data, network = problem.data, problem.at(theta)
+    rows, outputs = data.y.shape
+    chunks = -(-rows // max(_CHUNK // (len(theta) * outputs), 256 // outputs, 1))
+    size = -(-rows // chunks)
+
+    def chunked(array: Array) -> Array:
+        padded = jnp.pad(array, [(0, chunks * size - rows)] + [(0, 0)] * (array.ndim - 1))
+        return padded.reshape(chunks, size, *array.shape[1:])
+
+    def add(
+        sums: tuple[Array, Array], chunk: tuple[Array, ...]
+    ) -> tuple[tuple[Array, Array], None]:
+        x, y, weight = chunk
+        fitted, jacobian = _jacobian(network, x)
+        weighted = data.loss.curvature(fitted, jacobian) * weight[:, None]
+        flat = jacobian.reshape(len(theta), -1)
+        residual = (data.loss.residual(fitted, y) * weight[:, None]).ravel()
+        return (sums[0] + weighted.reshape(flat.shape) @ flat.T, sums[1] + flat @ residual), None
+
+    zeros = jnp.zeros((len(theta), len(theta)), theta.dtype), jnp.zeros_like(theta)
+    return lax.scan(add, zeros, tuple(map(chunked, (data.x, data.y, weights))))[0]
+
+
+def _jacobian(network: Network, x: Array) -> tuple[Array, Array]:
+    """The outputs and their derivatives, (weights, rows, outputs), in the order of `theta`."""
+    outputs, inputs, sensitivities = network.linearise(x)
+    rows, count = outputs.shape
+    head = jnp.broadcast_to(jnp.eye(count, dtype=x.dtype)[:, None], (count, rows, count))
+    blocks = [
+        (s.T[:, None] * with_ones(a)[None, :, :, None]).reshape(-1, rows, count)
+        for a, s in zip(inputs, [*sensitivities, head], strict=True)
+    ]
+    return outputs, jnp.concatenate(blocks)

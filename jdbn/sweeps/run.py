@@ -1,0 +1,163 @@
+"""`sweep`: fit every config with every seed, and score them all on the same rows."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+from tqdm.auto import tqdm
+
+from jdbn import checks, learner, parallel, random
+from jdbn.data import VALIDATION, Data
+from jdbn.stacking import stack
+from jdbn.sweeps.checkpoint import Checkpoint
+from jdbn.sweeps.grouping import groups
+from jdbn.sweeps.result import SweepResult, measured
+from jdbn.tree import take
+
+
+def sweep(
+    key: Array,
+    x: Any,
+    y: Any,
+    configs: Any,
+    seeds: int = 1,
+    *,
+    weights: Any = None,
+    validation: Any = VALIDATION,
+    unlabelled: Any = None,
+    folds: int | None = None,
+    score: Callable[[Any, Any, Any], Any] | None = None,
+    mesh: Mesh | None = None,
+    chunk: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> SweepResult:
+    """Fit each config `seeds` times, on every core or device.
+
+    No member sees the rows that it is scored on: each splits its own stopping rows off the rest.
+
+    Args:
+        configs: A learner, a list of them, or a dict that names them. Their kinds may differ.
+        seeds: Fits of each config. Seed j has the same key for every config.
+        weights: As for `fit`.
+        validation: The rows to score on: a fraction, a row mask or `(x, y)`.
+        unlabelled: As for `fit`.
+        folds: Score by this many folds of cross-validation instead.
+        score: `score(model, x, y)`, lower being better, in place of RMSE or the error rate.
+        mesh: The devices to use; by default, all of this host's. If it spans hosts, each must
+            make the same call, and each gets the whole result.
+        chunk: The most members between checkpoints, and on an accelerator at once.
+        checkpoint: A folder for finished chunks. The same call then resumes from it.
+        progress: Whether to show a bar; by default, on a terminal.
+    """
+    if checks.traced(key, x, y, configs, weights):
+        raise ValueError("sweep runs on the host: under jit or vmap, use jdbn.fit and jdbn.stack")
+    checks.key(key)
+    checks.count("seeds", seeds)
+    if chunk is not None:
+        checks.count("chunk", chunk)
+    names, configs = _named(configs)
+    kinds = {learner.classes(config): config for config in configs}
+    arguments = x, y, weights, validation, unlabelled
+    prepared = {kind: learner.prepare(config, *arguments) for kind, config in kinds.items()}
+    data = next(iter(prepared.values()))
+    held = _scoring_weights(random.fold(key, 0), data, folds)
+    keys = jax.vmap(random.fold, (None, 0))(random.fold(key, 1), np.arange(seeds))
+    words = np.asarray(jax.random.key_data(keys))
+
+    shape = len(configs), seeds, len(held)
+    store = Checkpoint(checkpoint, (configs, data, words, held))
+    fits = {int(i): fit for ids, batch in store.read() for i, fit in _members(ids, batch)}
+    began, compiling = time.perf_counter(), 0.0
+    hidden = None if progress is None else not progress
+    with tqdm(total=int(np.prod(shape)), initial=len(fits), unit="fit", disable=hidden) as bar:
+        for group in groups(configs):
+            every = np.arange(np.prod(shape)).reshape(shape)[group]
+            left = ~np.isin(every, list(fits))
+            if not left.any():
+                continue
+            ids, (which, seed, fold) = every[left], np.nonzero(left)
+            config = configs[group[0]]
+            shared = prepared[learner.classes(config)], held
+            if learner.on_host(config):
+                chunks = _looped(config, words[seed], fold, shared)
+            else:
+                start = time.perf_counter()
+                batch = take(jax.device_get(stack(configs[i] for i in group)), which)
+                runner = parallel.Runner(_fit, (batch, words[seed], fold), shared, mesh, chunk)
+                chunks, compiling = runner.chunks(), compiling + time.perf_counter() - start
+            for results in chunks:
+                done, ids = np.split(ids, [len(results[-1])])
+                store.write(done[0], (done, results))
+                fits.update(_members(done, results))
+                bar.update(len(done))
+
+    models, infos, errors = (np.empty(shape, kind) for kind in (object, object, float))
+    for index, fit in fits.items():
+        models.flat[index], infos.flat[index], errors.flat[index] = fit
+    if score is not None:
+        for fold, rows in enumerate(held > 0):
+            sound = np.isfinite(errors[..., fold])
+            errors[..., fold] = measured(score, models[..., fold], sound, *data.rows(rows))
+    running = time.perf_counter() - began - compiling
+    return SweepResult(
+        names, configs, errors, keys, held > 0, compiling, running, models, infos, score
+    )
+
+
+def _named(configs: Any) -> tuple[list[str], list[Any]]:
+    configs = [configs] if hasattr(configs, "fit") else configs
+    pairs = configs.items() if isinstance(configs, Mapping) else [(c, c) for c in configs]
+    if not pairs:
+        raise ValueError("configs is empty: give at least one")
+    for _, config in pairs:
+        checks.plug_in("a config", config, "fit")
+    return [str(name) for name, _ in pairs], [config for _, config in pairs]
+
+
+def _scoring_weights(key: Array, data: Data, folds: int | None) -> np.ndarray:
+    """For each fold, the weights of the rows that it is scored on."""
+    if folds is None:
+        held = np.asarray(_split(data, key).validation)
+        if not held.any():
+            raise ValueError("sweep has no rows to score on: raise validation, or give folds")
+        return held[None]
+    checks.count("folds", folds, least=2)
+    weights = np.asarray(data.weights)
+    used = np.flatnonzero(weights)
+    if data.share is None or folds > len(used):
+        raise ValueError(f"folds={folds} needs as many rows, and no validation rows of your own")
+    labels = np.full(len(weights), -1)
+    labels[used[np.argsort(random.bits(key, used.shape))]] = np.arange(len(used)) % folds
+    return weights * (labels == np.arange(folds)[:, None])
+
+
+_split = jax.jit(Data.split)
+
+
+def _fit(member: tuple[Any, Any, Any], data: Data, held: Any) -> tuple[Any, Any, Array]:
+    """One member's model, info and error, which is infinite if it failed."""
+    config, words, fold = member
+    weights = jnp.where(held[fold] > 0, 0, data.weights)
+    own = replace(data, weights=weights, validation=0 * weights, share=VALIDATION)
+    model, info = learner.run(jax.random.wrap_key_data(words, impl=random.IMPL), config, own)
+    with jax.default_matmul_precision("highest"):
+        error = data.score(model, held[fold])
+    return model, info, jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
+
+
+def _looped(config: Any, words: Any, folds: Any, shared: Any) -> Iterator[Any]:
+    """A host learner's members, each as a chunk of one."""
+    for word, fold in zip(words, folds, strict=True):
+        yield jax.tree.map(lambda leaf: np.asarray(leaf)[None], _fit((config, word, fold), *shared))
+
+
+def _members(ids: Any, batch: Any) -> Iterator[tuple[int, Any]]:
+    return ((int(index), take(batch, n)) for n, index in enumerate(ids))

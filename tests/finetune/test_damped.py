@@ -1,0 +1,91 @@
+"""PLSR and LM against explicit Jacobians, scikit-learn's PLS and ridge."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import StandardScaler
+
+import jdbn
+from jdbn import data, ridge
+from jdbn.finetune import lm, plsr
+from jdbn.finetune.problem import Problem
+
+KEY = jax.random.key(0)
+
+
+def random_problem(outputs, rows=30):
+    rng = np.random.default_rng(outputs)
+    shapes = [(3, 5), (5, 4), (7, outputs)]
+    params = tuple(jdbn.Layer(rng.normal(size=s), rng.normal(size=s[1])) for s in shapes)
+    network = jdbn.Network(params, (jdbn.rbm.Bernoulli(),) * 2, None, skip=True, tame=True)
+    x, y = rng.normal(size=(rows, 3)), rng.normal(size=(rows, outputs))
+    return Problem(network, jax.device_put(data.build(x, y, rng.uniform(size=rows))))
+
+
+def jacobian(problem):
+    return jax.jit(jax.jacobian(problem.outputs))(problem.start).reshape(-1, len(problem.start))
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_the_unformed_predictors_are_the_jacobian(outputs, x64):
+    problem = random_problem(outputs)
+
+    @jax.jit
+    def products():
+        _, _, forward, backward = plsr._linearised(problem, problem.start)
+        return forward(problem.start), backward(problem.data.y)
+
+    expected, (change, pull) = jacobian(problem), products()
+    np.testing.assert_allclose(change.ravel(), expected @ problem.start, atol=1e-10)
+    np.testing.assert_allclose(pull, problem.data.y.ravel() @ expected, atol=1e-10)
+
+
+def test_lm_sums_the_normal_equations_over_chunks(x64, monkeypatch):
+    monkeypatch.setattr(lm, "_CHUNK", 1)
+    problem = random_problem(2, rows=301)
+    weights, theta = problem.data.weights, problem.start
+    gram, gradient = jax.jit(lambda: lm.normal_equations(problem, theta, weights))()
+    j, w = jacobian(problem), np.repeat(weights, 2)
+    np.testing.assert_allclose(gram, j.T * w @ j, atol=1e-9)
+    residual = problem.data.y - problem.outputs(theta)
+    np.testing.assert_allclose(gradient, j.T * w @ residual.ravel(), atol=1e-9)
+
+
+def test_the_recurrence_is_pls(x64):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(40, 9)) @ rng.normal(size=(9, 9)), rng.normal(size=40)
+    x, y = x - x.mean(0), y - y.mean()
+    step = plsr._regress(lambda v: x.T @ (x @ v), lambda v: v, jnp.asarray(y @ x), 0.0, 3)
+    np.testing.assert_allclose(step, PLSRegression(3, scale=False).fit(x, y).coef_[0], atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (15, 30)])
+def test_the_linear_start_is_leave_one_out_ridge(shape, x64):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1])) + rng.normal(size=shape)
+    y = x[:, :2].sum(1, keepdims=True) + rng.normal(size=(len(x), 1))
+    z = StandardScaler().fit_transform(x)
+    expected = RidgeCV(ridge._PENALTIES * np.linalg.norm(z, 2) ** 2).fit(z, y).predict(z)
+    layer, _ = jax.jit(ridge.ridge)(x, y, np.ones(len(x)))
+    np.testing.assert_allclose(layer(x).ravel(), expected.ravel(), atol=1e-7)
+
+
+@given(st.integers(0, 2**31 - 1), st.sampled_from([0, 0.01, 1, 100]))
+def test_no_plsr_sweep_raises_its_objective(seed, noise):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(3, size=(300, 4))
+    y = np.sin(x @ rng.normal(size=4)) + noise * rng.standard_t(2, size=300)
+    objective = jdbn.fit(jax.random.key(seed), x, y)[1].finetune[0].objective
+    assert (np.diff(objective) <= 1e-5 * objective[:-1]).all()
+    assert objective[-1] < objective[0]
+
+
+def test_lm_is_refused_at_once_on_too_many_weights():
+    config = jdbn.DBN(hidden=(500,), classes=10, finetune=jdbn.LM())
+    with pytest.raises(ValueError, match=r"LM on 40\d,\d+ weights.*GB.*Backprop"):
+        jdbn.fit(KEY, np.eye(20, 784), np.arange(20) % 10, config)

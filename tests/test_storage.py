@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jdbn
+
+X = np.random.default_rng(0).uniform(-2, 2, (300, 4))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return jdbn.fit(jax.random.key(0), X, np.sin(X[:, 0]))[0]
+
+
+def test_a_new_process_predicts_the_same(model, tmp_path):
+    jdbn.save(tmp_path / "model", model)
+    np.save(tmp_path / "x.npy", X)
+    code = "import jdbn, numpy as n; n.save('y', jdbn.predict(jdbn.load('model'), n.load('x.npy')))"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), jdbn.predict(model, X))
+
+
+def test_transposed_and_float64_arrays_and_odd_names_survive(tmp_path):
+    schema = jdbn.checks.Schema(2, ('=1+1, "a"\n', "温度"))
+    saved = jdbn.rbm.RBM(X.T, X[0], np.float32(X[:, 0])), {"schema": schema}
+    jdbn.save(tmp_path / "m.npz", saved)
+    loaded = jdbn.load(tmp_path / "m.npz")
+    assert jax.tree.structure(loaded) == jax.tree.structure(saved)
+    jax.tree.map(np.testing.assert_array_equal, loaded, saved)
+
+
+def test_a_damaged_file_gets_a_clear_error(model, tmp_path):
+    path = tmp_path / "m.npz"
+    jdbn.save(path, model)
+    whole = path.read_bytes()
+    weights = whole.index(np.asarray(model.network.params[1].w).tobytes())
+    flipped = whole[:weights] + b"\x01\x02\x03" + whole[weights + 3 :]
+    for content in (b"", b"text", whole[: len(whole) // 2], whole[:-5], flipped):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            jdbn.load(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ({"format": 99, "model": None}, "upgrade jdbn"),
+        ({"format": 1, "model": {"class": "mine.Units"}}, "mine.Units: import"),
+    ],
+)
+def test_a_file_from_elsewhere_names_the_remedy(header, message, tmp_path):
+    np.savez(tmp_path / "m.npz", header=np.frombuffer(json.dumps(header).encode(), "u1"))
+    with pytest.raises(ValueError, match=message):
+        jdbn.load(tmp_path / "m.npz")
+
+
+def test_a_failed_save_leaves_the_old_file_whole(model, tmp_path, monkeypatch):
+    path = tmp_path / "m.npz"
+    jdbn.save(path, model)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="cannot save"):
+        jdbn.save(path, (model, print))
+
+    def full_disk(descriptor):
+        raise OSError("no space left")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        jdbn.save(path, model.network)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
