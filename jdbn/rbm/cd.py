@@ -14,6 +14,7 @@ from jdbn import checks, random
 from jdbn.rbm.model import RBM, downward, gibbs, hidden_mean, sample_hidden, states
 from jdbn.rbm.settings import CD
 from jdbn.rbm.units import Masked, adapted
+from jdbn.scaling import inverse
 from jdbn.tree import pytree
 
 Triple = tuple[Array, Array, Array]
@@ -70,7 +71,11 @@ def cd_step(
         fantasy = gibbs(random.fold(key, 3), thinned, state.chain, config.k)
 
     w, a, b = _contrast(thinned, v, fantasy, shares)
-    (w, a, b), factors = _velocity(state, (w - config.weight_decay * params.w, a, b), config)
+    gradient = w - config.weight_decay * params.w, a, b
+    if config.centred:
+        mix = shares * inverse(shares.sum())  # a whole batch may have no weight
+        gradient = _centred(gradient, mix @ v, mix @ hidden_mean(params, v))
+    (w, a, b), factors = _velocity(state, gradient, config)
     visible = adapted(params.visible, v, fantasy, shares)
     hidden = adapted(params.hidden, hidden_mean(params, v), hidden_mean(params, fantasy), shares)
     params = RBM(params.w + w, params.a + a, params.b + b, visible, hidden)
@@ -110,6 +115,16 @@ def _contrast(params: RBM, v: Array, fantasy: Array, shares: Array) -> Triple:
     h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, fantasy)])
     # Joining the transposes keeps XLA off its slow CPU path for a transposed left operand.
     return jnp.concatenate([v.T, fantasy.T], 1) @ h, (share * (v - fantasy)).sum(0), h.sum(0)
+
+
+def _centred(gradient: Triple, v: Array, h: Array) -> Triple:
+    """The step of the same RBM written in states less the means `v` and `h`, in plain terms.
+
+    Melchior, Fischer and Wiskott, "How to Center Deep Boltzmann Machines" (2016).
+    """
+    w, a, b = gradient
+    w = w - jnp.outer(v, b) - jnp.outer(a, h)
+    return w, a - w @ h, b - v @ w
 
 
 def _velocity(state: CDState, gradient: Triple, config: CD) -> tuple[Triple, Triple | None]:

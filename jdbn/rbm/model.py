@@ -3,8 +3,10 @@
 States `v` and `h` are one row or many.
 """
 
+from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -36,7 +38,6 @@ def init(
 ) -> RBM:
     """An RBM with weights drawn from N(0, scale²) and zero biases.
 
-    >>> import jax
     >>> init(jax.random.key(0), 6, 4)
     RBM(w=float32[6, 4], a=float32[6], b=float32[4], visible=Bernoulli(), hidden=Bernoulli())
     """
@@ -46,8 +47,7 @@ def init(
     checks.rate("scale", scale)
     for name, units in ("visible", visible), ("hidden", hidden):
         checks.plug_in(name, units, "init", "mean", "sample")
-    w = scale * random.normal(key, (n_visible, n_hidden), dtype)
-    a, b = jnp.zeros(n_visible, w.dtype), jnp.zeros(n_hidden, w.dtype)
+    w, a, b = _drawn(key, scale, n_visible, n_hidden, dtype)
     return RBM(w, a, b, visible.init(n_visible), hidden.init(n_hidden))
 
 
@@ -132,3 +132,11 @@ def require_energy(params: RBM) -> None:
                 f"{type(units).__name__} units define no energy, so the RBM has no likelihood: "
                 "judge it by reconstruction error, or use Bernoulli or Gaussian units"
             )
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def _drawn(
+    key: Array, scale: float, n_visible: int, n_hidden: int, dtype: Any
+) -> tuple[Array, ...]:
+    w = (scale * random.normal(key, (n_visible, n_hidden), dtype)).astype(dtype)
+    return w, jnp.zeros(n_visible, dtype), jnp.zeros(n_hidden, dtype)

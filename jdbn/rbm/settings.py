@@ -44,6 +44,8 @@ class CD:
 
     Attributes:
         persistent: Whether the chains go on from step to step instead of restarting at the data.
+        centred: Whether to step as if each unit's mean over the batch were subtracted from it.
+            This keeps the weights from doing the biases' work, and raises the likelihood.
         final_learning_rate: If given, the rate moves linearly to this by the last step.
         final_momentum: The same for the momentum.
         variable_rate: A `VariableRate`, which scales each parameter's rate on its own.
@@ -58,6 +60,7 @@ class CD:
     momentum: float = 0.0
     weight_decay: float = 0.0
     persistent: bool = static(False)
+    centred: bool = static(False)
     final_learning_rate: float | None = None
     final_momentum: float | None = None
     variable_rate: VariableRate | None = None
