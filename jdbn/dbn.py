@@ -17,7 +17,7 @@ from jdbn.model import Model, target_scaler
 from jdbn.network import Layer, Network
 from jdbn.pretrain import FanIn, pretrain
 from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian
-from jdbn.ridge import linear_models
+from jdbn.linear import linear_models
 from jdbn.tree import all_finite, cast, pytree, select, static, take
 
 

@@ -1,0 +1,105 @@
+"""The best linear model: where a network starts, and what it must beat."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jdbn import checks, linalg
+from jdbn.data import Data
+from jdbn.loss import Squared, average, trust
+from jdbn.network import Layer
+from jdbn.scaling import inverse, moments
+
+_PENALTIES = np.logspace(-7, 2, 28)  # as shares of the largest eigenvalue
+_LOGISTIC_STEPS = 150
+
+
+def linear_models(data: Data) -> Layer:
+    """The best linear model of the training rows, stacked on that of the whole pool.
+
+    Under a robust loss each fit weighs the rows by the residuals of the one before.
+    """
+    loss = data.loss
+    solve = ridge if isinstance(loss, Squared) else logistic
+
+    def refit(outputs: Array, weights: Array) -> tuple[Array, Layer]:
+        deviance = loss.deviance(outputs, data.y)
+        layer = solve(data.x, data.y, weights * trust(deviance, loss.cap(deviance, weights)))
+        return layer(data.x), layer
+
+    rounds = [data.weights] * (1 + getattr(loss, "robust", False)) + [data.pool]
+    layers = lax.scan(refit, jnp.zeros_like(data.y), jnp.stack(rounds))[1]
+    return Layer(layers.w[-2:], layers.b[-2:])
+
+
+def ridge(x: Array, y: Array, weights: Array) -> Layer:
+    """Ridge on standardised columns, with each output's penalty chosen by leave-one-out.
+
+    With `X = U S Vᵀ`, row i left out has the residual `e_i / (1 - h_i)`, for leverage
+    `h_i = Σ_j U_ij² s_j² / (s_j² + penalty)`.
+    """
+    left, power, layer = _principal(x, weights)
+    mean = average(y, weights)
+    target = (y - mean) * jnp.sqrt(weights)[:, None]
+    keep = power[:, None] * inverse(power[:, None] + power[-1] * _PENALTIES.astype(x.dtype))
+    along = left.T @ target
+
+    room = ((1 - weights / weights.sum())[:, None] - left**2 @ keep)[..., None]
+    residual = target[:, None] - jnp.tensordot(left, keep[..., None] * along[:, None], 1)
+    # A row that is fitted to within rounding tells nothing of its left-out error.
+    errors = jnp.where(room > 1e3 * jnp.finfo(x.dtype).eps, residual / room, target[:, None])
+    best = (errors**2).sum(0).argmin(0)
+    return layer(keep[:, best] * along * inverse(jnp.sqrt(power))[:, None], mean)
+
+
+def logistic(x: Array, y: Array, weights: Array) -> Layer:
+    """Softmax regression on standardised columns, with a penalty of one or as the evidence asks.
+
+    The curvature is at most `XᵀX / 2`, so in the principal axes a safe step is one division.
+    """
+    left, power, layer = _principal(x, weights)
+    scores = left * jnp.sqrt(power) * inverse(jnp.sqrt(weights))[:, None]
+    scores = jnp.pad(scores, ((0, 0), (0, 1)), constant_values=1)
+    power = jnp.append(power, weights.sum())[:, None]
+    decay = jnp.ones_like(power).at[-1].set(0)
+
+    def step(_: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        now, last, penalty = state
+        ahead = now + 0.9 * (now - last)
+        p = jax.nn.softmax(scores @ ahead)
+        gradient = (((y - p).T * weights) @ scores).T - penalty * decay * ahead
+        new = ahead + gradient / (power / 2 + penalty * decay)
+        curvature = decay * power * average(p * (1 - p), weights)
+        wanted = (curvature / (curvature + penalty)).sum() * inverse((decay * new**2).sum())
+        return new, now, jnp.maximum(jnp.clip(wanted, penalty / 1.1, penalty * 1.1), 1)
+
+    zeros = jnp.zeros((len(power), y.shape[1]), x.dtype)
+    best = lax.fori_loop(0, _LOGISTIC_STEPS, step, (zeros, zeros, jnp.ones((), x.dtype)))[0]
+    return layer(best[:-1], best[-1])
+
+
+class _Principal(NamedTuple):
+    left: Array  # U of the weighted, standardised columns
+    power: Array  # S², rising
+    layer: Callable[[Array, Array], Layer]  # from coefficients along V, and the fit at the mean
+
+
+def _principal(x: Array, weights: Array) -> _Principal:
+    """The principal axes, from the smaller of the two Gram matrices."""
+    checks.size(f"A linear model of {x.shape} inputs", min(x.shape) ** 2, "select fewer inputs")
+    mean, spread = moments(x, weights)
+    design, wide = (x - mean) * inverse(spread) * jnp.sqrt(weights)[:, None], x.shape[1] > len(x)
+    power, vectors = linalg.eigh(design @ design.T if wide else design.T @ design)
+    power = jnp.where(power > 4 * jnp.finfo(x.dtype).eps * power[-1], power, 0)
+    scaled = vectors * inverse(jnp.sqrt(power))
+
+    def layer(coefficients: Array, level: Array) -> Layer:
+        w = design.T @ (scaled @ coefficients) if wide else vectors @ coefficients
+        w = w * inverse(spread)[:, None]
+        return Layer(w, level - mean @ w)
+
+    return _Principal(vectors * (power > 0) if wide else design @ scaled, power, layer)
