@@ -139,18 +139,18 @@ def _keys(key: Array, batches: int, layers: int) -> Array:
 
 def _layer(key: Array, chance: Array, matrix: Array, x: Array) -> Array:
     kept = random.uniform(key, x.shape, x.dtype) >= chance
-    return _affine(jnp.where(kept, x / (1 - chance), 0), matrix)
+    return _affine(jnp.where(kept, x * (1 / (1 - chance)), 0), matrix)
 
 
 @jax.custom_vjp
 def _affine(x: Array, matrix: Array) -> Array:
-    return jnp.pad(x, ((0, 0), (0, 1)), constant_values=1) @ matrix
+    return x @ matrix[:-1] + matrix[-1]
 
 
 def _affine_pull(saved: tuple[Array, Array], delta: Array) -> tuple[Array, Array]:
     x, matrix = saved
     # Joining the ones to the transpose keeps XLA off its slow CPU path for a transposed operand.
-    return (delta @ matrix.T)[:, :-1], with_ones(x) @ delta
+    return delta @ matrix[:-1].T, with_ones(x) @ delta
 
 
 _affine.defvjp(lambda x, matrix: (_affine(x, matrix), (x, matrix)), _affine_pull)
