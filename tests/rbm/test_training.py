@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jdbn
+from jdbn import CD, rbm
+from jdbn.tree import take
+
+KEY = jax.random.key(0)
+CONFIG = CD(epochs=60, batch_size=32, learning_rate=0.3)
+START = rbm.init(KEY, 6, 4, scale=0.1)
+# Not persistent: such chains seldom cross between two sharp patterns, and misjudge their shares.
+VARIED = replace(
+    CONFIG,
+    k=2,
+    learning_rate=0.03,
+    final_learning_rate=0.0,
+    momentum=0.5,
+    final_momentum=0.9,
+    variable_rate=rbm.VariableRate(),
+    dropout=0.05,
+    centred=True,
+)
+
+
+@pytest.mark.parametrize("config", [CONFIG, VARIED])
+def test_training_nears_the_likelihood_of_the_source(patterns, truth, frequencies, config):
+    params, info = rbm.train(KEY, START, patterns, config)
+    flips = np.abs(patterns - [1, 1, 1, 0, 0, 0]).sum(1)
+    source = np.log(sum(0.05**n * 0.95 ** (6 - n) for n in (flips, 6 - flips)) / 2).mean()
+    assert frequencies(patterns) @ np.log(truth(params).p) > source - 0.1
+    assert info.error.shape == (60,)
+    assert info.score == info.error[-1] < info.error[0] / 2
+
+
+def test_eager_jit_and_vmap_agree(patterns):
+    keys = jax.random.split(KEY, 2)
+    eager = rbm.train(keys[1], START, patterns, CONFIG)
+    batched = jax.vmap(rbm.train, (0, None, None, None))(keys, START, patterns, CONFIG)
+    chex.assert_trees_all_close(jax.jit(rbm.train)(keys[1], START, patterns, CONFIG), eager)
+    chex.assert_trees_all_close(take(batched, 1), eager, atol=1e-4)
+    assert np.abs(batched[0].w[0] - batched[0].w[1]).max() > 0.01
+
+
+def test_divergence_raises_or_flags_only_its_own_member(patterns):
+    def train(rate):
+        return rbm.train(KEY, START, patterns, replace(CONFIG, learning_rate=rate))
+
+    params, info = jax.vmap(train)(jnp.array([0.01, 1e6]))
+    assert info.ok.tolist() == [True, False]
+    chex.assert_trees_all_close(take(params, 0), train(0.01)[0], atol=1e-5)
+    with pytest.raises(jdbn.FitError, match="learning_rate"):
+        train(1e6)
+
+
+@pytest.mark.parametrize("value", [np.nan, 2.0])
+def test_bad_traced_data_is_flagged(patterns, value):
+    v = patterns.copy()
+    v[3, 2] = value
+    assert not jax.jit(rbm.train)(KEY, START, v, CONFIG)[1].ok
+
+
+@pytest.mark.parametrize(("rows", "batch_size"), [(7, 4), (3, 32)])
+def test_every_row_counts_the_same(rows, batch_size):
+    # Each row has its own unit and the fantasies are zero, so a bias counts its row's visits.
+    params = replace(rbm.init(KEY, rows, 2, scale=0.0), a=jnp.full(rows, -50.0))
+    config = CD(epochs=5, batch_size=batch_size, learning_rate=0.1)
+    trained, _ = rbm.train(KEY, params, np.eye(rows), config)
+    assert_allclose(trained.a + 50, 0.1 * 5 * np.ceil(rows / batch_size) / rows, atol=1e-4)
+
+
+def test_weights_scale_rows_and_a_row_of_weight_zero_may_hold_anything():
+    params = replace(rbm.init(KEY, 4, 2, scale=0.0), a=jnp.full(4, -50.0))
+    v = np.vstack([np.eye(4)[:2], [np.nan] * 4, [500] * 4])
+    config = CD(epochs=1, batch_size=1, learning_rate=0.1)
+    trained, _ = rbm.train(KEY, params, v, config, weights=[1, 3, 0, 0])
+    assert_allclose(trained.a + 50, [0.1, 0.3, 0, 0], atol=1e-4)
+    assert rbm.train(KEY, params, v, replace(config, centred=True), weights=[1, 3, 0, 0])[1].ok
+
+
+def test_new_rates_do_not_trace_again(patterns):
+    traces = []
+
+    @jdbn.pytree
+    class Counted(rbm.Bernoulli):
+        def mean(self, pre):
+            traces.append(pre.shape)
+            return jax.nn.sigmoid(pre)
+
+    counts = []
+    for rate in (0.01, 0.02, 0.05, 0.1, 0.2):
+        rbm.train(KEY, replace(START, hidden=Counted()), patterns, CD(learning_rate=rate))
+        counts.append(len(traces))
+    assert counts[0] == counts[-1] > 0
+
+
+def test_lists_integers_booleans_and_frames_train_alike(patterns):
+    expected = rbm.train(KEY, START, patterns, CONFIG)
+    for v in patterns.tolist(), patterns.astype(int), patterns > 0, pd.DataFrame(patterns):
+        chex.assert_trees_all_equal(rbm.train(KEY, START, v, CONFIG), expected)
+
+
+def test_continuous_units_learn_two_clusters_and_their_gains(x64):
+    rng = np.random.default_rng(0)
+    v = rng.choice([-0.6, 0.6], (256, 1)) * [1, -1, 1] + 0.05 * rng.normal(size=(256, 3))
+    units = {"visible": rbm.Continuous(), "hidden": rbm.Continuous()}
+    start = rbm.init(KEY, 3, 4, scale=0.1, dtype=jnp.float32, **units)
+    params, _ = rbm.train(KEY, start, v, CONFIG)
+    assert params.w.dtype == np.float32
+    assert np.abs(rbm.reconstruct(params, v) - v).mean() < 0.08
+    assert np.abs(params.visible.gain - 1).max() > 0.01
+    assert np.abs(params.hidden.gain - 1).max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"v": np.linspace(100, 200, 12).reshape(2, 6)}, "Gaussian"),
+        ({"v": [[0] * 6, [0, 0, np.nan, 0, 0, 0]]}, "NaN in row 1, column 2"),
+        ({"v": np.zeros((0, 6))}, "no rows"),
+        ({"v": np.zeros((3, 5))}, "6 units"),
+        ({"weights": [1, 1]}, "each of the 3 rows"),
+        ({"weights": [0, 0, 0]}, "positive"),
+        ({"key": 0}, "key"),
+        ({"params": (START, None)}, "rbm.init"),
+        ({"config": CD}, "jdbn.CD"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        rbm.train(**{"key": KEY, "params": START, "v": np.zeros((3, 6))} | arguments)
