@@ -8,6 +8,7 @@ from jdbn.tree import pytree, static
 
 _CAP_FACTOR = 3.0**2  # on squared errors
 _CAP_TAIL = 0.05
+_LABEL_NOISE = 0.2  # small, since logits need larger weights than standardised targets do
 
 
 @pytree
@@ -74,7 +75,7 @@ class CrossEntropy:
         return p * (change - (p * change).sum(-1, keepdims=True))
 
     def noise(self, outputs: Array, y: Array) -> Array:
-        return self.deviance(outputs, y)
+        return jnp.full_like(y[:, 0], _LABEL_NOISE)
 
     def dispersion(self, outputs: Array, y: Array, weights: Array, fitted: Array) -> Array:
         return jnp.ones_like(fitted)

@@ -68,7 +68,7 @@ def test_predictions_are_in_the_units_of_y():
     model, info = jdbn.fit(KEY, x, 500 + 40 * np.sin(x))
     new = np.linspace(-3, 3, 77)
     assert r2_score(500 + 40 * np.sin(new), jdbn.predict(model, new)) > 0.999
-    assert info.validation_error.min() == pytest.approx(info.score, rel=0.5)
+    assert info.validation_error.min() == pytest.approx(float(info.score), rel=0.5)
 
 
 def test_a_clean_sine_of_40_points_is_not_left_linear():
@@ -248,7 +248,9 @@ def test_predict_is_differentiable_in_inputs_and_params(model):
     slope = jax.grad(jdbn.predict, 1)(model, point)
     np.testing.assert_allclose(slope, [np.cos(0.3), -0.5, 0.25, 0], atol=0.08)
     gradient = jax.grad(lambda m: jdbn.predict(m, X).mean())(model)
-    assert gradient.network.params[-1].b == pytest.approx(model.targets.scale, rel=1e-4)
+    assert gradient.network.params[-1].b[0] == pytest.approx(
+        float(model.targets.scale[0]), rel=1e-4
+    )
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 

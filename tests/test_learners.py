@@ -87,7 +87,7 @@ def test_a_padded_member_under_vmap_is_the_model_alone(name, x64, tmp_path):
     batch = jdbn.stack([small, resized(small, (14, 5))])
     models, infos = jax.vmap(jdbn.fit, (None, None, None, 0))(KEY, X, Y, batch)
     assert infos.ok.all()
-    assert infos.score[0] == pytest.approx(info.score, rel=1e-6)
+    assert infos.score[0] == pytest.approx(float(info.score), rel=1e-6)
     jdbn.save(tmp_path / "batch.npz", models)
     member = jax.tree.map(lambda leaf: leaf[0], jdbn.load(tmp_path / "batch.npz"))
     for model in (member, jdbn.trim(member)):
@@ -101,7 +101,9 @@ def test_classes_in_an_ensemble_in_a_sweep(name, tmp_path):
     result = jdbn.sweep(KEY, X, labels, [config], seeds=2)
     jdbn.save(tmp_path / "best.npz", result.best())
     model = jdbn.load(tmp_path / "best.npz")
-    predicted, probabilities = jdbn.predict(model, X), jdbn.predict_proba(model, X)
+    predicted, probabilities = jax.device_get(
+        (jdbn.predict(model, X), jdbn.predict_proba(model, X))
+    )
     np.testing.assert_array_equal(predicted, probabilities.argmax(1))
     np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
     assert np.mean(predicted == labels) > 0.6

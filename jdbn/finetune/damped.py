@@ -1,6 +1,6 @@
 """The damped descent that the second-order fine-tuners share. They differ only in the step.
 
-It lowers `Σ weight · loss + penalty · Σ decay · theta²`. Each step is proposed from a point
+It lowers `Σ weight · loss + penalty · excess(theta)`. Each step is proposed from a point
 ahead of the current one, along the last step, so that it also corrects that extrapolation: in
 the curved valleys of a small network this lowers the error for the same work.
 """
@@ -108,7 +108,7 @@ def _step(
     thetas = jnp.concatenate([now.theta[None], trials])
     outputs = jnp.concatenate([now.outputs[None], jax.vmap(problem.outputs)(trials)])
     objectives = softened(loss.deviance(outputs, y), cap) @ weights
-    objectives += penalty * (thetas**2 @ problem.decay)
+    objectives += penalty * problem.excess(thetas)
     pick = jnp.where(jnp.isnan(objectives), jnp.inf, objectives).argmin()
     theta, outputs, objective = take((thetas, outputs, objectives), pick)
 

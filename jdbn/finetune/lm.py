@@ -66,10 +66,11 @@ class LM:
             # The number of weights that the data determines, trace(G H⁻¹).
             determined = (1 - added * (root**2).sum(0)).sum()
             noise = data.loss.dispersion(now.outputs, data.y, weights, determined)
-            wanted = determined * noise * inverse(now.theta**2 @ problem.decay)
+            wanted = determined * noise * inverse(problem.excess(now.theta))
             wanted = jnp.clip(wanted, penalty / _PENALTY_CHANGE, penalty * _PENALTY_CHANGE)
             penalty = jnp.where(jnp.isnan(wanted), penalty, wanted)
-        return (root @ (gradient - penalty * problem.decay * theta)) @ root, penalty
+        gradient -= penalty * problem.decay * (theta - problem.anchor)
+        return (root @ gradient) @ root, penalty
 
 
 def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Array, Array]:

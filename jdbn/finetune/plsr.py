@@ -37,14 +37,14 @@ class PLSR:
     Attributes:
         sweeps: The most sweeps before the best one is chosen.
         components: The most PLS components in a sweep.
-        penalty: Weights cost `penalty · m² / (m + 0.003)`, for a scaled mean squared error `m`,
-            so noisy data is regularised and clean data is not.
+        penalty: Squared weights cost `penalty · m² / (m + 0.0001)`, for the scaled mean squared
+            error `m`, so noisy data is regularised and clean data is not.
         patience: It stops after this many sweeps with no better validation loss.
     """
 
     sweeps: int = static(30)
     components: int = static(20)
-    penalty: float = 0.5
+    penalty: float = 0.35
     patience: int = static(12)
 
     def __post_init__(self) -> None:
@@ -65,7 +65,7 @@ class PLSR:
     ) -> tuple[Array, Array]:
         data, loss = problem.data, problem.data.loss
         m = average(loss.noise(now.outputs, data.y), weights)
-        penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 0.003)).astype(m.dtype)
+        penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 1e-4)).astype(m.dtype)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
 
         outputs, factors, forward, backward = _linearised(problem, theta)
@@ -75,7 +75,7 @@ class PLSR:
             return backward(shares[:, None] * change) + ridge * problem.decay * step
 
         gradient = backward(shares[:, None] * loss.residual(outputs, data.y))
-        gradient -= ridge * problem.decay * theta
+        gradient -= ridge * problem.decay * (theta - problem.anchor)
         whiten = _whitening(problem, *factors, shares, ridge)
         return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
 
@@ -117,9 +117,14 @@ def _whitening(
 ) -> Linear:
     """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
     repeated = jnp.tile(shares, problem.data.y.shape[1])
-    # The data's own faint directions matter, such as the differences between lags.
-    rights = [_precision(a, shares, _INPUT_RIDGE * (i > 0), 0) for i, a in enumerate(inputs)]
-    lefts = [_precision(s, repeated, _SENSITIVITY_RIDGE, ridge) for s in sensitivities]
+    # The penalty curves every direction. The other factor's variance, about 0.05, shares it out.
+    floor, last = 20 * ridge, len(inputs) - 1
+    # The first layer has no ridge of its own: faint directions, such as between lags, matter.
+    rights = [
+        _precision(a, shares, _INPUT_RIDGE * (i > 0), ridge if i == last else floor)
+        for i, a in enumerate(inputs)
+    ]
+    lefts = [_precision(s, repeated, _SENSITIVITY_RIDGE, floor) for s in sensitivities]
 
     def whiten(gradient: Array) -> Array:
         *hidden, head = (
@@ -159,6 +164,8 @@ class _Regression(NamedTuple):
     raw: Array  # the direction before whitening, which the damping acts on
     size: Array
     peak: Array
+    earlier: Array  # each earlier component's `left`
+    duals: Array  # and its whitened weights, scaled to pick that component out
 
 
 def _regress(
@@ -167,23 +174,38 @@ def _regress(
     """The damped PLS coefficients of the residual on the whitened predictors.
 
     With one response, PLS with k components is k steps of conjugate gradients on the normal
-    equations, and this recurrence needs no stored components and no deflation.
+    equations, which needs no deflation. The weights are reorthogonalised: otherwise rounding
+    grows until a member under `vmap` parts from the same fit alone, even in float64.
     """
 
     def component(state: _Regression) -> _Regression:
-        weight = whiten(state.left)
-        size = state.left @ weight
+        left = state.left - (state.duals @ state.left) @ state.earlier
+        weight = whiten(left)
+        size = left @ weight
         turn = size * inverse(state.size)
-        direction, raw = weight + turn * state.direction, state.left + turn * state.raw
+        direction, raw = weight + turn * state.direction, left + turn * state.raw
         effect = curvature(direction) + damping * raw
         length = size * inverse(direction @ effect)
-        step, left = state.step + length * direction, state.left - length * effect
-        peak = jnp.maximum(state.peak, size)
-        return _Regression(state.count + 1, step, left, direction, raw, size, peak)
+        return _Regression(
+            count=state.count + 1,
+            step=state.step + length * direction,
+            left=left - length * effect,
+            direction=direction,
+            raw=raw,
+            size=size,
+            peak=jnp.maximum(state.peak, size),
+            earlier=lax.dynamic_update_index_in_dim(state.earlier, left, state.count, 0),
+            duals=lax.dynamic_update_index_in_dim(
+                state.duals, weight * inverse(size), state.count, 0
+            ),
+        )
 
     def unfinished(state: _Regression) -> Array:
         return (state.count < components) & (state.size >= _TOLERANCE * state.peak)
 
-    zeros = jnp.zeros_like(gradient)
-    start = _Regression(jnp.zeros((), int), zeros, gradient, zeros, zeros, zeros[0], zeros[0])
+    none = jnp.zeros((components, len(gradient)), gradient.dtype)
+    vector, zero = none[0], none[0, 0]
+    start = _Regression(
+        jnp.zeros((), int), vector, gradient, vector, vector, zero, zero, none, none
+    )
     return lax.while_loop(unfinished, component, start).step

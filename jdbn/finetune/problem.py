@@ -15,6 +15,7 @@ class Problem:
         start: The network's own `theta`.
         decay: Each entry's share of the weight penalty. Biases have none, and the first layer's
             grows with its inputs, as the prior N(0, 1 / inputs) does.
+        anchor: Where the penalty pulls: to zero, but on the skip path to the linear start.
     """
 
     def __init__(self, network: Network, data: Data) -> None:
@@ -26,6 +27,15 @@ class Problem:
         self.decay = joined(
             [jnp.full_like(m, s).at[:, -1].set(0) for m, s in zip(matrices, shares, strict=True)]
         )
+        anchors = [jnp.zeros_like(matrix) for matrix in matrices]
+        if network.skip:
+            path = slice(-1 - len(network.params[0].w), -1)
+            anchors[-1] = anchors[-1].at[:, path].set(matrices[-1][:, path])
+        self.anchor = joined(anchors)
+
+    def excess(self, theta: Array) -> Array:
+        """What the penalty multiplies: `Σ decay · (theta - anchor)²`."""
+        return (theta - self.anchor) ** 2 @ self.decay
 
     def at(self, theta: Array) -> Network:
         """The network with these weights."""

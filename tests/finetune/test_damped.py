@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
 import jdbn
-from jdbn import data, ridge
+from jdbn import data, linear
 from jdbn.finetune import lm, plsr
 from jdbn.finetune.problem import Problem
 
@@ -70,8 +70,8 @@ def test_the_linear_start_is_leave_one_out_ridge(shape, x64):
     x = rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1])) + rng.normal(size=shape)
     y = x[:, :2].sum(1, keepdims=True) + rng.normal(size=(len(x), 1))
     z = StandardScaler().fit_transform(x)
-    expected = RidgeCV(ridge._PENALTIES * np.linalg.norm(z, 2) ** 2).fit(z, y).predict(z)
-    layer, _ = jax.jit(ridge.ridge)(x, y, np.ones(len(x)))
+    expected = RidgeCV(linear._PENALTIES * np.linalg.norm(z, 2) ** 2).fit(z, y).predict(z)
+    layer = jax.jit(linear.ridge)(x, y, np.ones(len(x)))
     np.testing.assert_allclose(layer(x).ravel(), expected.ravel(), atol=1e-7)
 
 

@@ -59,7 +59,7 @@ def rmse(model, x, y):
 
 @pytest.fixture(scope="module")
 def result():
-    small = DBN(hidden=(2,), skip=False)
+    small = DBN(hidden=(1,), skip=False)
     wild = replace(small, hidden=(8,), pretrain=CD(epochs=2, learning_rate=1e6))
     configs = {"small": small, "a|b_<c>": replace(small, hidden=(8,)), "wild": wild, "mean": Mean()}
     return jdbn.sweep(KEY, X, Y, configs, seeds=3)
@@ -77,9 +77,9 @@ def test_every_member_is_scored_on_the_same_unseen_rows(result):
 
 def test_a_failed_member_is_flagged_and_never_wins(result):
     assert result.ok.tolist() == [[True] * 3, [True] * 3, [False] * 3, [True] * 3]
-    assert result.best_index() == (1, result.scores[1].argmin())
+    assert result.best_index() == (1, result.scores[1].argmin()), result
     assert jdbn.features(result.best(), X).shape == (120, 8)
-    assert jdbn.features(result.model("small"), X).shape == (120, 2)
+    assert jdbn.features(result.model("small"), X).shape == (120, 1)
     with pytest.raises(jdbn.FitError):
         jdbn.sweep(KEY, X, Y, Mean(np.nan)).best()
 
@@ -94,7 +94,7 @@ def test_a_member_is_an_ordinary_fit_with_its_seeds_key():
     result = jdbn.sweep(KEY, X, Y, [Mean(1.0), Mean(2.0), HostMean(1.0)], seeds=4)
     for i, config in enumerate(result.configs):
         model, _ = jdbn.fit(result.keys[2], X, Y, config, weights=~result.held_out[0])
-        assert result.model(i, 2).value == pytest.approx(model.value, rel=1e-5)
+        assert result.model(i, 2).value == pytest.approx(float(model.value), rel=1e-5)
     assert len(set(result.scores[0])) == 4
 
 
