@@ -114,7 +114,9 @@ def _contrast(params: RBM, v: Array, fantasy: Array, shares: Array) -> Triple:
     share = shares[:, None]
     h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, fantasy)])
     # Joining the transposes keeps XLA off its slow CPU path for a transposed left operand.
-    return jnp.concatenate([v.T, fantasy.T], 1) @ h, (share * (v - fantasy)).sum(0), h.sum(0)
+    both = jnp.concatenate([v.T, fantasy.T], 1)
+    # The biases' sums are products too, since under `vmap` XLA's reductions are slower.
+    return both @ h, both @ jnp.concatenate([shares, -shares]), jnp.ones(len(h), h.dtype) @ h
 
 
 def _centred(gradient: Triple, v: Array, h: Array) -> Triple:
