@@ -30,8 +30,9 @@ def digits(quick: bool, held_out: bool) -> tuple[np.ndarray, np.ndarray]:
 def rbm_likelihood(
     quick: bool,
     seeds: tuple[int, ...] = (0, 1, 2),
-    epochs: int = 40,
-    rate: float = 0.02,
+    epochs: int = 14,
+    k: int = 5,
+    rate: float = 0.2,
     decay: float = 1e-4,
     steps: int = 30_000,
     chains: int = 64,
@@ -39,7 +40,7 @@ def rbm_likelihood(
 ) -> Iterator[Row]:
     """Mean log-likelihood in nats of stochastically binarised MNIST, under 500 hidden units.
 
-    Training is persistent CD-1 with batch 100, momentum 0.9 and a rate that falls to zero. log Z
+    Training is centred persistent CD-k, with batch 100 and a rate that falls to zero. log Z
     comes from AIS, and again from a tenth of the steps, to show whether it has settled. With
     `--rows held-out`, which is for choosing settings, the last 10,000 training rows are scored
     and not trained on. A quick run uses small synthetic rows.
@@ -49,11 +50,11 @@ def rbm_likelihood(
     fitted, scored = digits(quick, rows == "held-out")
     hidden, seeds, steps = (8, seeds[:1], 100) if quick else (500, seeds, steps)
     config = jdbn.CD(
+        k=k,
         epochs=epochs,
         batch_size=100,
         learning_rate=rate,
         final_learning_rate=0.0,
-        momentum=0.9,
         weight_decay=decay,
         persistent=True,
         centred=True,
