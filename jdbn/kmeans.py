@@ -55,10 +55,10 @@ def _lloyd(x: Array, weights: Array, centres: Array, live: Array) -> Array:
 
     def move(state: tuple[Array, ...]) -> tuple[Array, ...]:
         count, centres, cost, _ = state
-        distances = jnp.where(live, squared_distances(x, centres), jnp.inf)
-        sums = jax.ops.segment_sum(weighted, distances.argmin(1), len(centres))
+        nearest, distances = _nearest(x, centres, live)
+        sums = jax.ops.segment_sum(weighted, nearest, len(centres))
         means = jnp.where(sums[:, -1:] > 0, sums[:, :-1] / sums[:, -1:], centres)
-        return count + 1, means, distances.min(1) @ weights, cost
+        return count + 1, means, distances @ weights, cost
 
     def gaining(state: tuple[Array, ...]) -> Array:
         count, _, cost, before = state
@@ -66,3 +66,14 @@ def _lloyd(x: Array, weights: Array, centres: Array, live: Array) -> Array:
 
     unknown = jnp.full((), jnp.inf, x.dtype)
     return lax.while_loop(gaining, move, (jnp.zeros((), int), centres, unknown, unknown))[1]
+
+
+def _nearest(x: Array, centres: Array, live: Array) -> tuple[Array, Array]:
+    """The index of each row's nearest live centre, and the squared distance to it."""
+    distances = jnp.where(live, squared_distances(x, centres), jnp.inf)
+    # XLA's `argmin` is slow on a CPU. Floats that are not negative order as their bits do, so
+    # the index can ride through a plain `min` in the lowest bits.
+    bits = distances.view(f"int{8 * x.dtype.itemsize}")
+    low = 2 ** (len(centres) - 1).bit_length() - 1
+    least = (bits & ~low | jnp.arange(len(centres), dtype=bits.dtype)).min(1)
+    return least & low, (least & ~low).view(x.dtype)

@@ -22,7 +22,7 @@ STACK = jdbn.DBN(
     robust=False,
 )
 BACKPROP = jdbn.Backprop(
-    learning_rate=3e-3, epochs=60, batch_size=256, anneal=0.99, dropout=0.1, input_dropout=0.35
+    learning_rate=3e-3, epochs=50, batch_size=256, anneal=0.99, dropout=0.1, input_dropout=0.35
 )
 FROZEN = jdbn.FrozenPLSR(components=600, lower_components=16)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,19 @@ _JUDGED_AT_ONCE = 256
 
 Matrices = list[Array]
 """Each layer's weights above its biases, (inputs + 1, outputs): half as many arrays to update."""
+
+
+class _State(NamedTuple):
+    matrices: Matrices
+    memory: Any  # the optimiser's own state
+    cap: Array  # the deviance beyond which a robust loss doubts a row
+
+
+class _Judged(NamedTuple):
+    matrices: Matrices
+    epochs: Array
+    deviance: Array  # of each validation row
+    error: Array
 
 
 @pytree
@@ -64,36 +77,36 @@ class Backprop:
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
         """Train every layer. The history has one entry an epoch, and the start may be the best."""
         config, loss, judges = cast(self, data.x.dtype), data.loss, data.judges
-        judged = _batches(jnp.arange(len(judges)), judges, _JUDGED_AT_ONCE)
+        rows, _, count = _batches(jnp.arange(len(judges)), judges, _JUDGED_AT_ONCE)
 
-        def epoch(carry: Any, number: Array) -> tuple[Any, Array]:
-            state, cap, best = carry
-            state, train = config._epoch(key, number, network, data, state, cap)
-            outputs = _outputs(_with_matrices(network, state[0]), data, *judged)
-            deviance = loss.deviance(outputs, data.y)
-            new, old = softened(jnp.stack([deviance, best[1]]), loss.cap(deviance, judges)) @ judges
-            best = select(new < old, (state[0], deviance, data.error(outputs), number + 1), best)
-            cap, error, objective = train
-            return (state, cap, best), jnp.stack([error, data.error(outputs), objective, new])
+        def judge(matrices: Matrices, epochs: Array) -> _Judged:
+            outputs = _outputs(_with_matrices(network, matrices), data, rows, count)
+            return _Judged(matrices, epochs, loss.deviance(outputs, data.y), data.error(outputs))
 
-        start = [jnp.concatenate([layer.w, layer.b[None]]) for layer in network.params]
-        outputs = _outputs(network, data, *judged)
-        deviance = loss.deviance(outputs, data.y)
-        state = start, config.optimizer(config.learning_rate).init(start)
-        best = start, deviance, data.error(outputs), jnp.zeros((), int)
-        carry = state, loss.cap(deviance, judges), best
-        (_, _, best), history = lax.scan(epoch, carry, jnp.arange(self.epochs))
+        def epoch(carry: tuple[_State, _Judged], number: Array) -> tuple[Any, tuple[Array, ...]]:
+            state, best = carry
+            state, error, objective = config._epoch(key, number, network, data, state)
+            now = judge(state.matrices, number + 1)
+            cap = loss.cap(now.deviance, judges)
+            new, old = (average(softened(one.deviance, cap), judges) for one in (now, best))
+            return (state, select(new < old, now, best)), (error, now.error, objective, new)
 
-        (matrices, _, score, count), (train, validation, objective, held) = best, history.T
-        worst = jnp.maximum(objective, held / judges.sum()).max()
-        ok = all_finite(history) & (worst < _BLOW_UP * (1 + average(deviance, judges)))
-        info = TuneInfo(ok, score, train, validation, objective, count)
-        return _with_matrices(network, matrices), info
+        matrices = [jnp.concatenate([layer.w, layer.b[None]]) for layer in network.params]
+        start = judge(matrices, jnp.zeros((), int))
+        memory = config.optimizer(config.learning_rate).init(matrices)
+        state = _State(matrices, memory, loss.cap(start.deviance, judges))
+        (_, best), history = lax.scan(epoch, (state, start), jnp.arange(self.epochs))
+
+        train, validation, objective, held = history
+        limit = _BLOW_UP * (1 + average(start.deviance, judges))
+        ok = all_finite(history) & (jnp.maximum(objective, held).max() < limit)
+        info = TuneInfo(ok, best.error, train, validation, objective, best.epochs)
+        return _with_matrices(network, best.matrices), info
 
     def _epoch(
-        self, key: Array, number: Array, network: Network, data: Data, state: Any, cap: Array
-    ) -> tuple[Any, tuple[Array, Array, Array]]:
-        """The next matrices and optimiser state; the next cap, the error and the objective."""
+        self, key: Array, number: Array, network: Network, data: Data, state: _State
+    ) -> tuple[_State, Array, Array]:
+        """The state after one pass over the training rows, their error and the objective."""
         key, loss, size = random.fold(key, number), data.loss, min(self.batch_size, len(data.x))
         order = random.shuffled_grid(key, -(-len(data.x) // size), size).ravel()
         rows, shares, count = _batches(order, data.weights, size)
@@ -101,40 +114,41 @@ class Backprop:
         fade = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
         optimizer = self.optimizer(self.learning_rate * (1 - self.anneal * fade))
 
-        def step(i: Array, carry: Any) -> Any:
-            (matrices, memory), seen = carry
+        def step(i: Array, carry: tuple[_State, Array]) -> tuple[_State, Array]:
+            (matrices, memory, cap), seen = carry
             forward = partial(self._forward, keys[i], network, data.x[rows[i]])
             outputs, pull = jax.vjp(forward, matrices)
             weights = shares[i] * trust(loss.deviance(outputs, y[i]), cap)
-            (gradient,) = pull(-weights[:, None] * loss.residual(outputs, y[i]))
-            gradient = [
-                g + self.weight_decay * _unbiased(m)
-                for g, m in zip(gradient, matrices, strict=True)
-            ]
-            updates, memory = optimizer.update(gradient, memory, matrices)
-            return (optax.apply_updates(matrices, updates), memory), seen.at[i].set(outputs)
+            (slopes,) = pull(-weights[:, None] * loss.residual(outputs, y[i]))
+            slopes = jax.tree.map(
+                lambda g, m: g + self.weight_decay * _weights(m), slopes, matrices
+            )
+            updates, memory = optimizer.update(slopes, memory, matrices)
+            moved: Any = optax.apply_updates(matrices, updates)
+            return _State(moved, memory, cap), seen.at[i].set(outputs)
 
         state, seen = lax.fori_loop(0, count, step, (state, jnp.zeros_like(y)))
-        seen, y, shares = (lax.collapse(a, 0, 2) for a in (seen, y, shares))
-        deviance = loss.deviance(seen, y)
-        penalty = self.weight_decay * sum((_unbiased(m) ** 2).sum() for m in state[0])
-        objective = average(softened(deviance, cap), shares) + penalty
-        return state, (loss.cap(deviance, shares), loss.error(seen, y, shares), objective)
+        seen, targets, weights = (lax.collapse(a, 0, 2) for a in (seen, y, shares))
+        deviance = loss.deviance(seen, targets)
+        penalty = self.weight_decay * sum((_weights(m) ** 2).sum() for m in state.matrices)
+        objective = average(softened(deviance, state.cap), weights) + penalty
+        state = state._replace(cap=loss.cap(deviance, weights))
+        return state, loss.error(seen, targets, weights), objective
 
     def _forward(self, keys: Array, network: Network, x: Array, matrices: Matrices) -> Array:
         """The outputs under dropout, which spares the skip path."""
         *hidden, head = matrices
         top = jnp.arange(len(head) - 1) < hidden[-1].shape[1]
         chances = [self.input_dropout] + [self.dropout] * (len(hidden) - 1) + [self.dropout * top]
-        layers: Any = tuple(map(partial, [_layer] * len(matrices), keys, chances, matrices))
+        layers: Any = [partial(_layer, *own) for own in zip(keys, chances, matrices, strict=True)]
         return network.with_params(layers)(x)
 
 
 def _keys(key: Array, batches: int, layers: int) -> Array:
     """A key for each batch and layer. The output layer's is the same at any padded depth."""
-    return jax.random.wrap_key_data(
-        jnp.roll(random.bits(random.fold(key, 0), (batches, layers, 2)), -1, 1), impl=random.IMPL
-    )
+    # Folding these inside the step would nest hashes that XLA takes minutes to compile.
+    words = random.bits(random.fold(key, 0), (batches, layers, 2))
+    return jax.random.wrap_key_data(jnp.roll(words, -1, 1), impl=random.IMPL)
 
 
 def _layer(key: Array, chance: Array, matrix: Array, x: Array) -> Array:
@@ -156,7 +170,8 @@ def _affine_pull(saved: tuple[Array, Array], delta: Array) -> tuple[Array, Array
 _affine.defvjp(lambda x, matrix: (_affine(x, matrix), (x, matrix)), _affine_pull)
 
 
-def _unbiased(matrix: Array) -> Array:
+def _weights(matrix: Array) -> Array:
+    """The matrix with its biases zeroed."""
     return jnp.where(jnp.arange(len(matrix))[:, None] < len(matrix) - 1, matrix, 0)
 
 
@@ -178,7 +193,7 @@ def _batches(order: Array, weights: Array, size: int) -> tuple[Array, Array, Arr
     return rows, weights.at[rows].get(mode="fill", fill_value=0) * count / weights.sum(), count
 
 
-def _outputs(network: Network, data: Data, rows: Array, _: Array, count: Array) -> Array:
+def _outputs(network: Network, data: Data, rows: Array, count: Array) -> Array:
     """The outputs for the first `count` batches of `rows`, and zero for all other rows."""
 
     def fill(i: Array, outputs: Array) -> Array:
