@@ -117,8 +117,10 @@ def _greedy(
 def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scaler:
     centre, spread = moments(v, weights)
     live = (spread > 0).astype(v.dtype)
-    # The inputs are scaled already, and their rare columns must stay small.
-    return Scaler(0 * centre if bounded else centre, spread if index and not bounded else live)
+    # The inputs are scaled already, and their rare columns must stay small. A saturated feature
+    # is scaled like the average one, or folding its tiny spread in would give it huge weights.
+    scale = jnp.maximum(spread, spread.sum() * inverse(live.sum())) if index and not bounded else 1
+    return Scaler(0 * centre if bounded else centre, scale * live)
 
 
 def _stack_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scaler:
