@@ -15,13 +15,16 @@ from typing import Any
 import jax
 
 from bench import studies
-from bench.harness import STUDIES, Row
+from bench.harness import RESULTS, STUDIES, Row
 
 
 def parser() -> argparse.ArgumentParser:
     """One sub-command a study, with a flag for each of its keyword arguments."""
     for module in pkgutil.iter_modules(studies.__path__):
-        importlib.import_module(f"{studies.__name__}.{module.name}")
+        try:
+            importlib.import_module(f"{studies.__name__}.{module.name}")
+        except ModuleNotFoundError as error:
+            print(f"note: the {module.name} studies need {error.name}: skipped", file=sys.stderr)
     top = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     top.add_argument("--list", action="store_true", help="print the studies' names")
     commands = top.add_subparsers(dest="name")
@@ -30,7 +33,7 @@ def parser() -> argparse.ArgumentParser:
         summary = protocol.partition("\n")[0].replace("%", "%%")
         command = commands.add_parser(name, help=summary, description=protocol)
         command.add_argument("--quick", action="store_true", help="a small run, to check it works")
-        command.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+        command.add_argument("--out", type=Path, default=RESULTS)
         for flag in list(inspect.signature(function).parameters.values())[1:]:
             many = isinstance(flag.default, tuple)
             command.add_argument(

@@ -1,9 +1,12 @@
 """What every study shares: the registry, timing, and summaries over seeds."""
 
 import importlib.util
+import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +15,7 @@ import numpy as np
 Row = dict[str, Any]
 Study = Callable[..., Iterable[Row]]
 
+RESULTS = Path(__file__).parent / "results"
 STUDIES: dict[str, Study] = {}
 
 
@@ -53,6 +57,13 @@ def timed(work: Callable[[], Any], quick: bool = False) -> Timing:
     while not quick and (len(warm) < 5 or sum(warm) < 1):
         warm.append(clock(work)[1])
     return Timing(first, statistics.median(warm))
+
+
+def peak_memory() -> int:
+    """The most bytes held so far: on the accelerator, or else by this process."""
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    resident *= 1 if sys.platform == "darwin" else 1024
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", resident)
 
 
 def seconds(value: float) -> str:

@@ -11,10 +11,9 @@ from jax import Array
 from jdbn import checks, random
 from jdbn.checks import Schema
 from jdbn.loss import CrossEntropy, Loss, Squared
-from jdbn.tree import all_finite, pytree, static
+from jdbn.tree import all_finite, pytree
 
 VALIDATION = 1 / 6
-_TIME_BLOCKS = 5
 
 
 @pytree
@@ -31,7 +30,6 @@ class Data:
         unlabelled: More inputs, for scaling and pre-training only, (extra rows, inputs).
         loss: How outputs are compared with y.
         schema: The shape and names of the user's data.
-        ordered: Whether rows are in time order, so that validation takes blocks.
     """
 
     x: Array
@@ -42,7 +40,6 @@ class Data:
     unlabelled: Array
     loss: Loss
     schema: Schema
-    ordered: bool = static(False)
 
     @property
     def pool(self) -> Array:
@@ -85,7 +82,7 @@ class Data:
         if self.share is None:
             return self
         pool = self.pool
-        held = (_blocks if self.ordered else _scattered)(key, pool > 0, self.share)
+        held = _scattered(key, pool > 0, self.share)
         return replace(self, weights=jnp.where(held, 0, pool), validation=jnp.where(held, pool, 0))
 
     def cleared(self) -> "Data":
@@ -184,10 +181,3 @@ def _scattered(key: Array, used: Array, share: Any) -> Array:
     count = jnp.minimum(jnp.floor(share * used.sum() + 1e-3).astype(int), used.sum() - 1)
     tickets = jnp.where(used, random.bits(key, used.shape), np.uint32(2**32 - 1))
     return tickets < jnp.sort(tickets, stable=False)[count]
-
-
-def _blocks(key: Array, used: Array, share: Any) -> Array:
-    """About `share` of the used rows, in evenly spaced blocks of time."""
-    time = (jnp.cumsum(used) - 0.5) / used.sum()
-    held = used & ((time * _TIME_BLOCKS + random.uniform(key, ())) % 1 < share)
-    return held & (held.sum() < used.sum())

@@ -8,7 +8,6 @@ from jdbn.tree import pytree, static
 
 _CAP_FACTOR = 3.0**2  # on squared errors
 _CAP_TAIL = 0.05
-_LABEL_NOISE = 0.2  # small, since logits need larger weights than standardised targets do
 
 
 @pytree
@@ -32,15 +31,6 @@ class Squared:
     def curvature(self, outputs: Array, change: Array) -> Array:
         """Half the deviance's Hessian in the outputs, times `change`."""
         return change
-
-    def noise(self, outputs: Array, y: Array) -> Array:
-        """Each row's misfit for one output, which PLSR's weight penalty follows."""
-        return ((outputs - y) ** 2).mean(-1)
-
-    def dispersion(self, outputs: Array, y: Array, weights: Array, fitted: Array) -> Array:
-        """The noise variance, allowing for `fitted` degrees of freedom."""
-        freedom = jnp.maximum(weights.sum() * y.shape[1] - fitted, 1)
-        return weights @ self.deviance(outputs, y) / freedom
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
         """The root mean squared error, in the user's units."""
@@ -73,12 +63,6 @@ class CrossEntropy:
     def curvature(self, outputs: Array, change: Array) -> Array:
         p = jax.nn.softmax(outputs)
         return p * (change - (p * change).sum(-1, keepdims=True))
-
-    def noise(self, outputs: Array, y: Array) -> Array:
-        return jnp.full_like(y[:, 0], _LABEL_NOISE)
-
-    def dispersion(self, outputs: Array, y: Array, weights: Array, fitted: Array) -> Array:
-        return jnp.ones_like(fitted)
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
         """The share of wrong labels."""

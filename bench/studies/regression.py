@@ -1,10 +1,13 @@
 """Test error on the benchmark systems, on concrete, and on data that favours a linear model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
@@ -13,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import jdbn
 from bench import peers
-from bench.harness import Row, rmse, spread, study
+from bench.harness import Row, clock, figure, rmse, seconds, spread, study
 from jdbn import datasets
 from jdbn.datasets import Split
 
@@ -41,6 +44,27 @@ def scaled_mlp(seed: int) -> Any:
     return TransformedTargetRegressor(network, transformer=StandardScaler())
 
 
+@jdbn.pytree
+class OutputLayer:
+    """Least squares for the output layer alone, on frozen features."""
+
+    def tune(self, key: Any, network: jdbn.Network, data: jdbn.Data) -> tuple[jdbn.Network, Any]:
+        """Fit the output layer by PLS, with as many components as it has inputs."""
+        features = network.layer_inputs(data.x)[-1]
+        line = jdbn.pls.fit(features, data.y, features.shape[1], weights=data.weights)
+        network = network.with_head(jdbn.Layer(line.coef, line.intercept))
+        score = data.error(network(data.x))
+        return network, Verdict(jax.numpy.isfinite(score), score)
+
+
+class Verdict(NamedTuple):
+    """The least that a fine-tuner reports."""
+
+    ok: Any
+    score: Any
+
+
+ENSEMBLE_MEMBER = jdbn.DBN(finetune=jdbn.LM())
 METHODS = {
     "`DBN()`": ours(jdbn.DBN()),
     "no pre-training": ours(jdbn.DBN(pretrain=None)),
@@ -91,6 +115,64 @@ def concrete(quick: bool) -> Iterator[Row]:
     """Mean test RMSE over the 20 standard splits of the concrete data, over 5 seeds."""
     splits = [datasets.concrete(split) for split in range(1 if quick else 20)]
     yield compare("concrete", [splits] * (1 if quick else 5), _methods(quick))
+
+
+@study
+def concrete_ensemble(quick: bool) -> Iterator[Row]:
+    """The concrete study for ensembles of 8, over 3 seeds."""
+    splits = [datasets.concrete(split) for split in range(1 if quick else 20)]
+    members = {"`Ensemble()`": jdbn.DBN(), "`Ensemble` of `LM`": ENSEMBLE_MEMBER}
+    chosen = list(members.items())[: 1 if quick else None]
+    methods = {name: ours(jdbn.Ensemble(config)) for name, config in chosen}
+    yield compare("concrete", [splits] * (1 if quick else 3), methods)
+
+
+@study
+def lm_seeds(quick: bool) -> Iterator[Row]:
+    """Test RMSE of `LM` over 50 seeds, with no gate. A fit no better than ridge has collapsed."""
+    method = ours(jdbn.DBN(finetune=jdbn.LM(), gate=False))
+    splits = {"plant": datasets.plant(), "concrete, first split": datasets.concrete()}
+    for name, split in list(splits.items())[: 1 if quick else None]:
+        errors = np.array([rmse(method(s, split), split.y_test) for s in range(1 if quick else 50)])
+        linear = rmse(METHODS["ridge"](0, split), split.y_test)
+        collapsed = f"{np.sum(errors > 0.9 * linear)} of {len(errors)}"
+        yield {
+            "Data": name,
+            "`LM`": spread(errors),
+            "ridge": figure(linear),
+            "Collapsed": collapsed,
+        }
+
+
+@study
+def ablation(quick: bool) -> Iterator[Row]:
+    """Each fine-tuner on one plain network, with and without pre-training: 5 seeds, warm times.
+
+    The plain network has no skip path, gate or taming, as in the PLSR-DBN paper.
+    """
+    plain = jdbn.DBN(pretrain=jdbn.CD(), skip=False, gate=False, robust=False)
+    tuners = {
+        "output layer alone": OutputLayer(),
+        "`FrozenPLSR` (the paper's)": jdbn.FrozenPLSR(),
+        "`Backprop`, SGD (its baseline)": jdbn.Backprop(optax.sgd, 0.1),
+        "`Backprop`, Adam": jdbn.Backprop(learning_rate=0.01, anneal=0.99),
+        "`LM`": jdbn.LM(),
+        "`PLSR`": jdbn.PLSR(),
+    }
+    configs = {name: replace(plain, finetune=tuner) for name, tuner in tuners.items()}
+    configs["`DBN()`"] = jdbn.DBN()
+    splits = {"plant": datasets.plant(), "concrete": datasets.concrete()}
+    for name, config in list(configs.items())[: 1 if quick else None]:
+        row = {"Fine-tuner": name}
+        for data, split in list(splits.items())[: 1 if quick else None]:
+            # A rate of zero is the random start, and needs no compilation of its own.
+            untrained = replace(config, pretrain=replace(config.pretrain, learning_rate=0.0))
+            for start, method in {"CD": ours(config), "random": ours(untrained)}.items():
+                runs = [clock(partial(method, seed, split)) for seed in range(5)]
+                row[f"{data}, {start}"] = spread(rmse(p, split.y_test) for p, _ in runs)
+                if start == "CD":
+                    row[f"{data}, time"] = seconds(float(np.median([t for _, t in runs])))
+        yield row
 
 
 @study

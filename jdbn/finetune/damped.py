@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jdbn.finetune.problem import Problem
 from jdbn.finetune.protocol import TuneInfo
-from jdbn.loss import softened, trust
+from jdbn.loss import average, softened, trust
 from jdbn.network import Network
 from jdbn.tree import all_finite, pytree, select, take
 
@@ -34,8 +34,8 @@ class Point:
     penalty: Array
 
 
-Propose = Callable[[Point, Array, Array], tuple[Array, Array]]
-"""`propose(point, ahead, row_weights)` gives a step from `ahead`, and the penalty it assumes."""
+Propose = Callable[[Point, Array, Array, Array], tuple[Array, Array]]
+"""`propose(point, ahead, row_weights, noise)` gives a step from `ahead`, and its penalty."""
 
 
 @pytree
@@ -102,7 +102,9 @@ def _step(
     """The next point and its objective. A step that would not lower the objective is dropped."""
     loss, y = problem.data.loss, problem.data.y
     ahead = now.theta + _MOMENTUM * now.velocity
-    step, penalty = propose(now, ahead, weights * trust(loss.deviance(now.outputs, y), cap))
+    deviance = loss.deviance(now.outputs, y)
+    noise = average(jnp.minimum(deviance, cap), weights) / y.shape[1]
+    step, penalty = propose(now, ahead, weights * trust(deviance, cap), noise)
 
     trials = ahead + jnp.array(_LENGTHS, step.dtype)[:, None] * step
     thetas = jnp.concatenate([now.theta[None], trials])

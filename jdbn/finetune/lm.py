@@ -13,6 +13,7 @@ from jdbn.data import Data
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, with_ones
 from jdbn.finetune.protocol import TuneInfo
+from jdbn.loss import Squared
 from jdbn.network import Network
 from jdbn.scaling import inverse
 from jdbn.tree import pytree, static
@@ -54,7 +55,7 @@ class LM:
         return descend(problem, step, self.steps, self.patience, self.penalty)
 
     def _step(
-        self, problem: Problem, now: Point, theta: Array, weights: Array
+        self, problem: Problem, now: Point, theta: Array, weights: Array, noise: Array
     ) -> tuple[Array, Array]:
         data = problem.data
         gram, gradient = normal_equations(problem, theta, weights)
@@ -65,8 +66,10 @@ class LM:
         if self.evidence:
             # The number of weights that the data determines, trace(G H⁻¹).
             determined = (1 - added * (root**2).sum(0)).sum()
-            noise = data.loss.dispersion(now.outputs, data.y, weights, determined)
-            wanted = determined * noise * inverse(problem.excess(now.theta))
+            count = weights.sum() * data.y.shape[1]
+            variance = noise * count / jnp.maximum(count - determined, 1)
+            variance = variance if isinstance(data.loss, Squared) else 1
+            wanted = determined * variance * inverse(problem.excess(now.theta))
             wanted = jnp.clip(wanted, penalty / _PENALTY_CHANGE, penalty * _PENALTY_CHANGE)
             penalty = jnp.where(jnp.isnan(wanted), penalty, wanted)
         gradient -= penalty * problem.decay * (theta - problem.anchor)

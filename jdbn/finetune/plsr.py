@@ -12,7 +12,7 @@ from jdbn.data import Data
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, joined, with_ones
 from jdbn.finetune.protocol import TuneInfo
-from jdbn.loss import average
+from jdbn.loss import Squared
 from jdbn.network import Network
 from jdbn.scaling import inverse
 from jdbn.tree import pytree, static
@@ -20,6 +20,7 @@ from jdbn.tree import pytree, static
 _INPUT_RIDGE, _SENSITIVITY_RIDGE = 1e-3, 1e-2  # as shares of the mean variance
 _ROUNDING_RIDGE = 2e-6  # as a share of the total variance: what a float32 Cholesky needs
 _TOLERANCE = 1e-4  # components stop once the squared covariance left is this share of the first
+_LABEL_NOISE = 0.2  # small, since logits need larger weights than standardised targets do
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
 Linear = Callable[[Array], Array]
@@ -61,10 +62,10 @@ class PLSR:
         return descend(problem, partial(self._sweep, problem), self.sweeps, self.patience, jnp.inf)
 
     def _sweep(
-        self, problem: Problem, now: Point, theta: Array, weights: Array
+        self, problem: Problem, now: Point, theta: Array, weights: Array, noise: Array
     ) -> tuple[Array, Array]:
         data, loss = problem.data, problem.data.loss
-        m = average(loss.noise(now.outputs, data.y), weights)
+        m = noise if isinstance(loss, Squared) else jnp.full_like(noise, _LABEL_NOISE)
         penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 1e-4)).astype(m.dtype)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
 
