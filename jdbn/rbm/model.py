@@ -39,7 +39,7 @@ def init(
     """An RBM with weights drawn from N(0, scale²) and zero biases.
 
     >>> init(jax.random.key(0), 6, 4)
-    RBM(w=float32[6, 4], a=float32[6], b=float32[4], visible=Bernoulli(), hidden=Bernoulli())
+    RBM(w=float32[6, 4], a=float32[6], b=float32[4])
     """
     checks.key(key)
     checks.count("n_visible", n_visible)
