@@ -46,6 +46,7 @@ def lbfgs(model: nn.Module, loss: Any, x: Any, y: Any, steps: int, history: int)
 
 def regress(seed: int, x: Any, y: Any, train: Callable[..., None], *settings: Any) -> Any:
     """Train two tanh layers of 16, and return the function that predicts."""
+    torch.set_num_threads(1)  # the fastest at this size
     torch.manual_seed(seed)
     model = network((x.shape[1], 16, 16, 1))
     train(model, nn.MSELoss(), torch.as_tensor(x), torch.as_tensor(y[:, None]), *settings)

@@ -28,15 +28,15 @@ FROZEN = jdbn.FrozenPLSR(components=600, lower_components=16)
 
 
 @study
-def mnist(quick: bool, seeds: int = 3) -> Iterator[Row]:
+def mnist(quick: bool, seeds: tuple[int, ...] = (0, 1, 2)) -> Iterator[Row]:
     """Test error after training on all 60,000 rows. Both fine-tuners start from the same stack."""
     x, y, x_test, y_test = jdbn.datasets.mnist()
     stack, tuners = STACK, (FROZEN, BACKPROP)
     if quick:
-        x, y, seeds = x[:1000], y[:1000], 1
+        x, y, seeds = x[:1000], y[:1000], (0,)
         stack, tuners = replace(STACK, hidden=(64,)), (replace(BACKPROP, epochs=20),)
     errors = {type(tuner).__name__: [] for tuner in tuners}
-    for seed in range(seeds):
+    for seed in seeds:
         fit = partial(jdbn.fit, jax.random.key(seed), x, validation=False)
         pretrained, _ = fit(None, stack)
         for name, tuner in zip(errors, tuners, strict=True):

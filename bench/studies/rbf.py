@@ -1,5 +1,6 @@
 """The generalised RBF network against scikit-learn's k-means and ridge."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
@@ -7,11 +8,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.linalg import LinAlgWarning
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import jdbn
 from bench.harness import Row, figure, rmse, seconds, spread, study, timed
@@ -49,9 +52,16 @@ def theirs(seed: int, split: Split, config: jdbn.RBF) -> Any:
 def measure(method: Any, split: Split, config: jdbn.RBF, quick: bool) -> tuple[Any, str]:
     """The timing and the test error. Each timed call takes the next seed."""
     errors, seeds = [], count()
-    timing = timed(
-        lambda: errors.append(rmse(method(next(seeds), split, config), split.y_test)), quick
-    )
+
+    def run() -> None:
+        errors.append(rmse(method(next(seeds), split, config), split.y_test))
+
+    # On two cores, the threads of NumPy's and SciPy's BLAS only get in each other's way.
+    with (
+        threadpool_limits(1, "blas"),
+        warnings.catch_warnings(action="ignore", category=LinAlgWarning),
+    ):
+        timing = timed(run, quick)
     return timing, spread(errors[:SEEDS])
 
 
@@ -61,10 +71,10 @@ def rbf(quick: bool) -> Iterator[Row]:
 
     Test RMSE is over 5 seeds. The large table is Friedman's first function, with noise 1.
     """
-    x, y = make_friedman1(22_000, noise=1, random_state=0)
+    x, y = make_friedman1(12_000, noise=1, random_state=0)
     tables = {
         "plant, 1000 x 3": (jdbn.datasets.plant(), 30),
-        "Friedman, 20,000 x 10": (Split(x[:20_000], y[:20_000], x[20_000:], y[20_000:]), 200),
+        "Friedman, 10,000 x 10": (Split(x[:10_000], y[:10_000], x[10_000:], y[10_000:]), 100),
     }
     settings = {"searched": jdbn.RBF, "given": partial(jdbn.RBF, width=1.0, ridge=0.01)}
     for name, (split, centres) in list(tables.items())[: 1 if quick else None]:

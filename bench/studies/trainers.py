@@ -1,6 +1,5 @@
 """How soon `LM` and `Backprop` reach a given error, against scikit-learn and PyTorch."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import jdbn
 from bench import peers
@@ -68,10 +68,10 @@ TASKS = ("plant", 0.03), ("plant", 0.01), ("concrete", 6.0)
 # For each task, the steps and then the settings: the fastest found that reach its error, if any.
 OURS = {
     "`LM`": (lm, [(9,), (14,), (7,)]),
-    "`Backprop`": (backprop, [(58, 64, 0.04), (942, 64, 0.02), (9, 32, 0.04)]),
+    "`Backprop`": (backprop, [(60, 64, 0.04), (942, 64, 0.02), (10, 32, 0.04)]),
 }
 SKLEARN = {
-    "scikit-learn, L-BFGS": (sklearn_lbfgs, [(176,), (539,), (38,)]),
+    "scikit-learn, L-BFGS": (sklearn_lbfgs, [(174,), (470,), (38,)]),
     "scikit-learn, Adam": (sklearn_adam, [(100, 200, 0.03), None, (38, 200, 0.03)]),
 }
 TORCH = {
@@ -87,9 +87,9 @@ def measure(trainer: Any, settings: Any, split: Split, quick: bool) -> tuple[flo
         predict = trainer(seed, split.x_train, split.y_train, *settings)
         return rmse(predict(split.x_test), split.y_test)
 
-    time.sleep(0 if quick else 0.3)  # the last contender's worker threads spin for a while
-    error(0)
-    runs = [clock(partial(error, seed)) for seed in range(1 if quick else SEEDS)]
+    with threadpool_limits(1):  # at this size a second thread only slows BLAS
+        error(0)
+        runs = [clock(partial(error, seed)) for seed in range(1 if quick else SEEDS)]
     return tuple(np.median(runs, 0))
 
 
