@@ -14,7 +14,7 @@ from jdbn.finetune.plsr import PLSR
 from jdbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.learner import Learner
 from jdbn.network import Layer, Network
-from jdbn.pretrain import FanIn, Glorot
+from jdbn.pretrain import FanIn, Glorot, train_stack
 from jdbn.rbf import RBF
 from jdbn.rbm import CD
 from jdbn.stacking import stack, trim
@@ -61,5 +61,6 @@ __all__ = [
     "stack",
     "static",
     "sweep",
+    "train_stack",
     "trim",
 ]

@@ -28,7 +28,7 @@ class DBNInfo:
     Attributes:
         ok: Whether the data and every stage were sound.
         score: The model's error on the validation rows, before they were trained on; with no
-            validation rows, its training error.
+            validation rows, its training error. With no y, the first RBM's reconstruction error.
         linear: Whether the network did not clearly beat the linear model, which was kept instead.
         train_error: The training error after each step of fine-tuning.
         validation_error: The same on the validation rows.
@@ -92,6 +92,9 @@ class DBN:
             checks.plug_in("finetune", tuner, "tune")
         for name in ("visible", "units"):
             checks.plug_in(name, getattr(self, name), "init", "mean", "sample")
+        checks.plug_in("initial", self.initial, "deviation")
+        if self.augment is not None:
+            checks.plug_in("augment", self.augment, "augment")
 
     @property
     def tuners(self) -> tuple[Any, ...]:
@@ -127,7 +130,7 @@ class DBN:
         ok = data.ok & jnp.array([info.ok for info in pretraining], bool).all()
         empty = jnp.zeros(0, data.x.dtype)
         if not data.y.size:
-            score = pretraining[-1].score if pretraining else jnp.zeros((), data.x.dtype)
+            score = pretraining[0].score if pretraining else jnp.zeros((), data.x.dtype)
             info = DBNInfo(ok, score, jnp.array(False), empty, empty, pretraining, ())
             return model.spoiled_unless(ok), info
 

@@ -1,7 +1,11 @@
-"""Factorisations that are safe under `vmap`.
+"""Factorisations that are safe under `vmap` and beside other threads.
 
 On a CPU, jax 0.10 splits a batched LAPACK call over its thread pool and waits, so as many such
 calls as there are cores hang for good. These run one matrix at a time there.
+
+OpenBLAS starts threads of its own from 32 rows on, and they spin while they wait. When the cores
+are busy, as in a sweep, that made a whole fit 50 times slower. So a middling matrix is given to
+it in blocks below that size.
 """
 
 from collections.abc import Callable
@@ -11,6 +15,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
+
+_BLOCK, _LARGEST_BLOCKED = 31, 1536
 
 
 def _unbatched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -29,8 +35,32 @@ def _unbatched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any
 @_unbatched_on_cpu
 def inverse_root(matrix: Array) -> Array:
     """The inverse `R` of the Cholesky factor, so that `Rᵀ R` inverts `matrix`; NaN if none does."""
+    if _BLOCK < len(matrix) <= _LARGEST_BLOCKED:
+        return lax.platform_dependent(matrix, cpu=_by_blocks, default=_at_once)
+    return _at_once(matrix)
+
+
+def _at_once(matrix: Array) -> Array:
     factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
     return solve_triangular(factor, jnp.eye(len(matrix), dtype=matrix.dtype), lower=True)
+
+
+def _by_blocks(matrix: Array) -> Array:
+    """Block elimination of `[matrix | I]`, which leaves `R` on the right."""
+    size, blocks = len(matrix), -(-len(matrix) // _BLOCK)
+    width = -(-size // blocks)
+    index = jnp.arange(blocks * width)
+    padded = jnp.pad(matrix, (0, len(index) - size)) + jnp.diag(index >= size)
+
+    def eliminate(block: int, table: Array) -> Array:
+        start = block * width
+        rows, columns = (lax.dynamic_slice_in_dim(table, start, width, axis) for axis in (0, 1))
+        root = _at_once(lax.dynamic_slice_in_dim(rows, start, width, 1))
+        rows, below = root @ rows, jnp.where(index[:, None] >= start + width, columns, 0) @ root.T
+        return lax.dynamic_update_slice_in_dim(table - below @ rows, rows, start, 0)
+
+    table = jnp.hstack([padded, jnp.eye(len(index), dtype=matrix.dtype)])
+    return lax.fori_loop(0, blocks, eliminate, table)[:size, len(index) : len(index) + size]
 
 
 @_unbatched_on_cpu

@@ -62,9 +62,13 @@ def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
 
     A Feistel network: each round shifts one coordinate by a random function of the other.
     """
-    shifts = bits(key, (6, max(rows, columns))) >> 1
+
+    def shift(seed: Array, index: Array) -> Array:  # hashed in place: a gather is slow under vmap
+        return _mix(seed + _GOLDEN * index) >> 1
+
+    seeds = bits(key, (6,))
     i, j = jnp.indices((rows, columns), np.uint32)
-    for down, across in zip(shifts[::2], shifts[1::2], strict=True):
-        i = (i + down[j]) % rows
-        j = (j + across[i]) % columns
+    for down, across in zip(seeds[::2], seeds[1::2], strict=True):
+        i = (i + shift(down, j)) % rows
+        j = (j + shift(across, i)) % columns
     return (j * rows + i).astype(np.int32)

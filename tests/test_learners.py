@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jdbn
-from jdbn import CD, DBN, rbm
+from jdbn import CD, DBN, LWDA, rbm
 
 
 @jdbn.pytree
@@ -56,14 +56,17 @@ Y = X[:, 0] * X[:, 1] + 0.1 * rng.normal(size=150)
 KEY = jax.random.key(0)
 FROZEN = jdbn.FrozenPLSR()
 PLAIN = DBN(hidden=(12,), finetune=FROZEN, skip=False)
+VSP_DR = CD(epochs=2, final_momentum=0.9, variable_rate=rbm.VariableRate(), dropout=0.1)
 CONTINUOUS = rbm.Continuous()
 
 LEARNERS = {
     "plsr": DBN(hidden=(8,), finetune=jdbn.PLSR(sweeps=8)),
-    "lm": replace(PLAIN, finetune=jdbn.LM(steps=8)),
+    "lm": replace(PLAIN, finetune=jdbn.LM(steps=15)),
     "chain": replace(PLAIN, finetune=(FROZEN, jdbn.Backprop(epochs=3, dropout=0.05))),
     "plug-ins": replace(PLAIN, units=Tanh(), finetune=Descent()),
-    "edbn": replace(PLAIN, visible=CONTINUOUS, units=CONTINUOUS),
+    "every pre-training option": replace(
+        PLAIN, visible=CONTINUOUS, units=CONTINUOUS, pretrain=VSP_DR, augment=LWDA()
+    ),
     "rbf": jdbn.RBF(centres=12),
 }
 
@@ -78,7 +81,9 @@ def rmse(model, x=X, y=Y):
     return np.sqrt(np.mean((jdbn.predict(model, x) - y) ** 2))
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param("plsr", marks=pytest.mark.core), *list(LEARNERS)[1:]]
+)
 def test_a_padded_member_under_vmap_is_the_model_alone(name, x64, tmp_path):
     small = LEARNERS[name]
     alone, info = jdbn.fit(KEY, X, Y, small)
@@ -112,6 +117,7 @@ def test_classes_in_an_ensemble_in_a_sweep(name, tmp_path):
     assert result.scores.min() == pytest.approx(np.mean(predicted[held] != labels[held]))
 
 
+@pytest.mark.core
 def test_jit_and_vmap_over_keys_data_and_weights_agree_with_eager_calls(x64):
     config, keys = LEARNERS["plsr"], jax.random.split(KEY, 3)
     ys, weights = np.stack([Y, -Y, Y]), np.arange(150) % 3 != np.arange(3)[:, None]
@@ -179,6 +185,7 @@ def test_stack_names_the_field_in_the_way(other, field):
         jdbn.stack([DBN(), other])
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_the_core_lowers_for_accelerators(platform):
     def work(key, x, y):

@@ -8,6 +8,8 @@ import pytest
 
 import jdbn
 
+pytestmark = pytest.mark.core
+
 X = np.random.default_rng(0).uniform(-2, 2, (300, 4))
 
 

@@ -64,7 +64,6 @@ class Verdict(NamedTuple):
     score: Any
 
 
-ENSEMBLE_MEMBER = jdbn.DBN(finetune=jdbn.LM())
 METHODS = {
     "`DBN()`": ours(jdbn.DBN()),
     "no pre-training": ours(jdbn.DBN(pretrain=None)),
@@ -119,12 +118,15 @@ def concrete(quick: bool) -> Iterator[Row]:
 
 @study
 def concrete_ensemble(quick: bool) -> Iterator[Row]:
-    """The concrete study for ensembles of 8, over 3 seeds."""
+    """The concrete study for ensembles of 8, over 5 seeds."""
     splits = [datasets.concrete(split) for split in range(1 if quick else 20)]
-    members = {"`Ensemble()`": jdbn.DBN(), "`Ensemble` of `LM`": ENSEMBLE_MEMBER}
+    members = {
+        "`Ensemble()`": jdbn.DBN(),
+        "`Ensemble` of `LM(steps=50)`": jdbn.DBN(finetune=jdbn.LM(steps=50)),
+    }
     chosen = list(members.items())[: 1 if quick else None]
     methods = {name: ours(jdbn.Ensemble(config)) for name, config in chosen}
-    yield compare("concrete", [splits] * (1 if quick else 3), methods)
+    yield compare("concrete", [splits] * (1 if quick else 5), methods)
 
 
 @study

@@ -7,13 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.linear_model import RidgeCV
+from sklearn.datasets import load_wine
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import StandardScaler
 
 import jdbn
 from jdbn import data, linear
 from jdbn.finetune import lm, plsr
 from jdbn.finetune.problem import Problem
+
+pytestmark = pytest.mark.core
 
 KEY = jax.random.key(0)
 
@@ -73,6 +76,14 @@ def test_the_linear_start_is_leave_one_out_ridge(shape, x64):
     expected = RidgeCV(linear._PENALTIES * np.linalg.norm(z, 2) ** 2).fit(z, y).predict(z)
     layer = jax.jit(linear.ridge)(x, y, np.ones(len(x)))
     np.testing.assert_allclose(layer(x).ravel(), expected.ravel(), atol=1e-7)
+
+
+def test_the_classifiers_start_is_logistic_regression():
+    x, labels = load_wine(return_X_y=True)
+    z = StandardScaler().fit_transform(x)
+    layer = jax.jit(linear.logistic)(x, np.eye(3)[labels], np.ones(len(x)))
+    expected = LogisticRegression(tol=1e-8).fit(z, labels).predict_proba(z)
+    np.testing.assert_allclose(jax.nn.softmax(layer(x)), expected, atol=0.02)
 
 
 @given(st.integers(0, 2**31 - 1), st.sampled_from([0, 0.01, 1, 100]))

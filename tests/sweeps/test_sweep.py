@@ -10,6 +10,8 @@ from jdbn import CD, DBN
 from jdbn.sweeps import checkpoint
 from jdbn.sweeps.grouping import groups
 
+pytestmark = pytest.mark.core
+
 rng = np.random.default_rng(0)
 X = rng.uniform(-2, 2, (120, 2))
 Y = X[:, 0] * X[:, 1] + 0.05 * rng.normal(size=120)
