@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn import checks, scaling
+from jdbn import checks, linalg, scaling
 from jdbn.data import Data
 from jdbn.kmeans import kmeans, squared_distances
 from jdbn.loss import average
@@ -210,7 +210,7 @@ def _ridge_path(gram: Array, target: Array, ridges: Array) -> tuple[Array, Array
     A ridge is at least the rounding error of `gram`. It moves negative eigenvalues, which the
     reflected sigmoid has, away from zero too.
     """
-    values, vectors = jnp.linalg.eigh(gram, symmetrize_input=False)
+    values, vectors = linalg.eigh(gram)
     rounding = jnp.finfo(gram.dtype).eps * values[-1]
     ridges = jnp.maximum(ridges, rounding)[:, None]
     gains = jnp.where(values < -rounding, -1, 1) / (jnp.abs(values) + ridges)
