@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.core import Tracer
 
 from jdbn.tree import pytree, static
 
@@ -23,7 +24,7 @@ class FitError(RuntimeError):
 
 def traced(*trees: Any) -> bool:
     """Whether any leaf belongs to a JAX transformation, so that its value is unknown."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def require_ok(info: Any, remedy: str) -> None:
@@ -32,11 +33,15 @@ def require_ok(info: Any, remedy: str) -> None:
         raise FitError(remedy)
 
 
+def is_key(value: Any) -> bool:
+    """Whether `value` is an array of typed random keys."""
+    return isinstance(value, Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
 def key(value: Any) -> None:
     """Require one JAX random key, typed or raw."""
-    dtype, shape = getattr(value, "dtype", float), np.shape(value)
-    typed = jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
-    if not (shape == () if typed else dtype == np.uint32 and shape in ((2,), (4,))):
+    raw = str(getattr(value, "dtype", "")) == "uint32" and value.shape in ((2,), (4,))
+    if not (value.shape == () if is_key(value) else raw):
         raise ValueError(
             "the first argument must be one key, such as jax.random.key(0); for many, use jax.vmap"
         )
@@ -81,7 +86,7 @@ def numeric(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple) and traced(value):
         value = jnp.asarray(value)
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     if value is None or hasattr(value, "toarray"):
         raise ValueError(f"{name} is {type(value).__name__}: give a dense array of numbers")
     try:

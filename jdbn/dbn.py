@@ -12,12 +12,12 @@ from jdbn.data import Data
 from jdbn.finetune.plsr import PLSR
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.gate import clearly_better
+from jdbn.linear import linear_models
 from jdbn.loss import average
 from jdbn.model import Model, target_scaler
 from jdbn.network import Layer, Network
 from jdbn.pretrain import FanIn, pretrain
 from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian
-from jdbn.linear import linear_models
 from jdbn.tree import all_finite, cast, pytree, select, static, take
 
 
@@ -190,7 +190,8 @@ class DBN:
             kind = "classes" if init.targets is None else "outputs"
             raise ValueError(f"init has {outputs} {kind}: y and classes= must match it")
         init = cast(init, data.x.dtype)
-        return Model(init.network, init.inputs, init.targets if outputs else targets, data.schema)
+        schema = replace(data.schema, columns=data.schema.columns or init.schema.columns)
+        return Model(init.network, init.inputs, init.targets if outputs else targets, schema)
 
     def _tuned(self, key: Array, network: Network, data: Data) -> tuple[Network, Array, Any]:
         """The tuned network, outputs that have not seen the validation rows, and the infos."""

@@ -102,7 +102,8 @@ class Ensemble:
             models, infos = parallel.map(_member, jnp.arange(self.members), *shared)
             ok, scores = infos.ok, infos.score
         model = EnsembleModel(models, ok.astype(data.x.dtype), data.schema, bool(self.classes))
-        return model, EnsembleInfo(*_verdict(model, scores, data), infos)
+        sound, score = _verdict(model, scores, data)
+        return model, EnsembleInfo(sound, score, infos)
 
 
 def _member(index: Any, key: Array, config: Any, data: Data, init: Any) -> tuple[Any, Any]:

@@ -32,17 +32,17 @@ class Model:
         """Targets in the user's units, or labels."""
         if self.targets is None:
             return self.schema.shaped(labels(self.predict_proba(x)))
-        return self.schema.shaped(self.targets.undo(self.network(self.inputs.apply(x))))
+        return self.schema.shaped(self.targets.undo(self.network(self._read(x))))
 
     def predict_proba(self, x: Array) -> Array:
         """Each class's probability, (rows, classes)."""
         if self.targets is not None:
             raise ValueError("this model is a regression: fit it with classes= for probabilities")
-        return jax.nn.softmax(self.network(self.inputs.apply(x)))
+        return jax.nn.softmax(self.network(self._read(x)))
 
     def features(self, x: Array) -> list[Array]:
         """Each hidden layer's activations, from the bottom up."""
-        return self.network.activations(self.inputs.apply(x))[1:]
+        return self.network.activations(self._read(x))[1:]
 
     def scaled(self, data: Data, robust: bool) -> Data:
         """`data` in the network's units. If `robust`, wild inputs and targets count for less."""
@@ -59,6 +59,11 @@ class Model:
         """This model if `ok`, and otherwise one that predicts NaN, never a quiet constant."""
         centre = jnp.where(ok, self.inputs.centre, jnp.nan)
         return replace(self, inputs=replace(self.inputs, centre=centre))
+
+    def _read(self, x: Array) -> Array:
+        if self.inputs.centre.ndim > 1:
+            raise ValueError("this is a batch of models: use jax.vmap(jdbn.predict, (0, None))")
+        return self.inputs.apply(x)
 
 
 def target_scaler(data: Data) -> Scaler | None:

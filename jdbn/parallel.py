@@ -146,8 +146,8 @@ def _on_host(tree: Any) -> Any:
     """Leaves as NumPy arrays, which index cheaply. Keys have no such form."""
 
     def leaf(value: Any) -> Any:
-        keys = jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
-        return np.asarray(value) if isinstance(value, jax.Array) and not keys else value
+        plain = isinstance(value, jax.Array) and not checks.is_key(value)
+        return np.asarray(value) if plain else value
 
     return jax.tree.map(leaf, tree)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 
 T = TypeVar("T")
 
@@ -108,6 +109,6 @@ def _brief(value: Any) -> str:
         return f"({', '.join(map(_brief, value))}{',' * (len(value) == 1)})"
     if not isinstance(value, jax.Array | np.ndarray | np.generic):
         return getattr(value, "__name__", None) or repr(value)
-    if value.ndim or isinstance(value, jax.core.Tracer):
+    if value.ndim or isinstance(value, Tracer):
         return f"{value.dtype}{list(value.shape)}"
     return f"{value:.4g}" if jnp.issubdtype(value.dtype, jnp.floating) else str(value)

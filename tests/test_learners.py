@@ -133,6 +133,8 @@ def test_jit_and_vmap_over_keys_data_and_weights_agree_with_eager_calls(x64):
         np.testing.assert_allclose(predictions[i], eager, atol=1e-6)
     assert infos.ok.tolist() == [True, True, False]
     assert np.isnan(predictions[2]).all()
+    with pytest.raises(ValueError, match="batch of models"):
+        jdbn.predict(models, X[:3])
 
 
 def test_a_diverging_member_is_flagged_and_changes_no_other():

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -33,6 +34,15 @@ def test_transposed_and_float64_arrays_and_odd_names_survive(tmp_path):
     loaded = jdbn.load(tmp_path / "m.npz")
     assert jax.tree.structure(loaded) == jax.tree.structure(saved)
     jax.tree.map(np.testing.assert_array_equal, loaded, saved)
+
+
+def test_models_saved_in_format_1_still_open():
+    x, models, expected = jdbn.load(Path(__file__).parent / "saved" / "format-1.npz")
+    assert len(models) == 7
+    for name, model in models.items():
+        predict = jdbn.pls.predict if name == "pls" else jdbn.predict
+        predict = jdbn.rbm.free_energy if name == "rbm" else predict
+        np.testing.assert_allclose(predict(model, x), expected[name], atol=1e-4, err_msg=name)
 
 
 def test_a_damaged_file_gets_a_clear_error(model, tmp_path):

@@ -70,7 +70,7 @@ def descend(
         now = replace(now, velocity=now.velocity * (count > 1))
 
         outputs = jnp.stack([now.outputs, search.best.outputs])
-        new, old = softened(loss.deviance(outputs, data.y), judges_cap) @ data.judges
+        new, old = _losses(problem, outputs, judges_cap, data.judges)
         best, best_steps = select(
             choosing & (new < old), (now, count), (search.best, search.best_steps)
         )
@@ -90,10 +90,18 @@ def descend(
     search = _Search(zero, zero, start, cap, start, zero, jnp.zeros((3, steps), theta.dtype))
     search = lax.while_loop(lambda s: (s.end == 0) | (s.steps < s.end), advance, search)
 
-    outputs, history = search.best.outputs, search.history
-    ok = all_finite((search.now.theta, history))
-    info = TuneInfo(ok, data.error(outputs), *history[:2], history[2], search.best_steps, outputs)
-    return problem.at(search.now.theta), info
+    # No validation rows watch the last steps, so they are dropped if they trade fit for penalty.
+    now, best, (train, validation, objective) = search.now, search.best, search.history
+    after, before = _losses(problem, jnp.stack([now.outputs, best.outputs]), search.cap, data.pool)
+    theta = jnp.where(after < 1.1 * before, now.theta, best.theta)
+    ok, score = all_finite((theta, search.history)), data.error(best.outputs)
+    info = TuneInfo(ok, score, train, validation, objective, search.best_steps, best.outputs)
+    return problem.at(theta), info
+
+
+def _losses(problem: Problem, outputs: Array, cap: Array, weights: Array) -> Array:
+    """The summed loss of each of a stack of outputs."""
+    return softened(problem.data.loss.deviance(outputs, problem.data.y), cap) @ weights
 
 
 def _step(
@@ -109,8 +117,7 @@ def _step(
     trials = ahead + jnp.array(_LENGTHS, step.dtype)[:, None] * step
     thetas = jnp.concatenate([now.theta[None], trials])
     outputs = jnp.concatenate([now.outputs[None], jax.vmap(problem.outputs)(trials)])
-    objectives = softened(loss.deviance(outputs, y), cap) @ weights
-    objectives += penalty * problem.excess(thetas)
+    objectives = _losses(problem, outputs, cap, weights) + penalty * problem.excess(thetas)
     pick = jnp.where(jnp.isnan(objectives), jnp.inf, objectives).argmin()
     theta, outputs, objective = take((thetas, outputs, objectives), pick)
 

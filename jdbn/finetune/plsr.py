@@ -158,7 +158,7 @@ def _precision(values: Array, shares: Array, ridge: float, floor: Array | float)
 
 
 class _Regression(NamedTuple):
-    count: Array
+    taken: Array
     step: Array
     left: Array  # the covariance of the predictors with what is left of the residual
     direction: Array
@@ -188,21 +188,21 @@ def _regress(
         effect = curvature(direction) + damping * raw
         length = size * inverse(direction @ effect)
         return _Regression(
-            count=state.count + 1,
+            taken=state.taken + 1,
             step=state.step + length * direction,
             left=left - length * effect,
             direction=direction,
             raw=raw,
             size=size,
             peak=jnp.maximum(state.peak, size),
-            earlier=lax.dynamic_update_index_in_dim(state.earlier, left, state.count, 0),
+            earlier=lax.dynamic_update_index_in_dim(state.earlier, left, state.taken, 0),
             duals=lax.dynamic_update_index_in_dim(
-                state.duals, weight * inverse(size), state.count, 0
+                state.duals, weight * inverse(size), state.taken, 0
             ),
         )
 
     def unfinished(state: _Regression) -> Array:
-        return (state.count < components) & (state.size >= _TOLERANCE * state.peak)
+        return (state.taken < components) & (state.size >= _TOLERANCE * state.peak)
 
     none = jnp.zeros((components, len(gradient)), gradient.dtype)
     vector, zero = none[0], none[0, 0]
