@@ -68,7 +68,7 @@ TASKS = ("plant", 0.03), ("plant", 0.01), ("concrete", 6.0)
 # For each task, the steps and then the settings: the fastest found that reach its error, if any.
 OURS = {
     "`LM`": (lm, [(9,), (14,), (7,)]),
-    "`Backprop`": (backprop, [(60, 64, 0.04), (942, 64, 0.02), (10, 32, 0.04)]),
+    "`Backprop`": (backprop, [(66, 64, 0.04), (942, 64, 0.02), (11, 32, 0.04)]),
 }
 SKLEARN = {
     "scikit-learn, L-BFGS": (sklearn_lbfgs, [(174,), (470,), (38,)]),
