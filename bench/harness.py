@@ -54,7 +54,8 @@ def timed(work: Callable[[], Any], quick: bool = False) -> Timing:
     """Time a first call, then at least five warm calls and a second's worth (one if quick)."""
     time.sleep(0 if quick else 0.3)  # the last contender's worker threads spin for a while
     first, warm = clock(work)[1], [clock(work)[1]]
-    while not quick and (len(warm) < 5 or sum(warm) < 1):
+    due = time.perf_counter() + 1
+    while not quick and (len(warm) < 5 or time.perf_counter() < due):
         warm.append(clock(work)[1])
     return Timing(first, statistics.median(warm))
 

@@ -32,7 +32,7 @@ def fit(
         config: A learner, such as `DBN`.
         weights: A weight for each row. A row with weight zero may hold anything.
         validation: The rows that choose when to stop: a fraction, a row mask, `(x, y)` or False.
-            A fraction is trained on in the end; rows that you name never are.
+            The default learner trains on a fraction in the end, but never on rows that you name.
         unlabelled: More inputs, for scaling and pre-training.
         init: A model to train further.
 

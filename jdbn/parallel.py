@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -24,18 +25,41 @@ _CHUNK_SECONDS = 2.0  # how often threads hand over what they have finished
 _CPU_MEMORY = 2**32  # the working memory that members on a CPU may share
 
 
-def map(function: Callable[..., Any], members: Any, *shared: Any, mesh: Mesh | None = None) -> Any:
+def map(
+    function: Callable[..., Any],
+    members: Any,
+    *shared: Any,
+    mesh: Mesh | None = None,
+    batch: int = 1,
+) -> Any:
     """`function(member, *shared)` for each member along the leading axis, stacked as by `vmap`.
 
-    It uses every core, or every device of `mesh`, and works under `jit` too.
+    It uses every core, or every device of `mesh`, and works under `jit` too. Each CPU thread
+    takes `batch` members at once under `vmap`, which pays when their operations are tiny.
 
     >>> map(lambda x, power: x**power, np.arange(3.0), 2)
     Array([0., 1., 4.], dtype=float32)
     """
+    checks.count("batch", batch)
     if checks.traced(members, shared):
         return _together(function, _vectorised(), members, shared)
+    if batch > 1:
+        count = len(jax.tree.leaves(members)[0])
+        index = np.minimum(np.arange(count + -count % batch), count - 1).reshape(-1, batch)
+        results = map(_Batched(function), take(members, index), *shared, mesh=mesh)
+        return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:count], results)
     chunks = Runner(function, members, shared, mesh).chunks()
     return jax.device_put(jax.tree.map(lambda *parts: np.concatenate(parts), *chunks))
+
+
+@dataclass(frozen=True)
+class _Batched:
+    """`function` under `vmap`. Equal wrappers share a compilation, as fresh closures would not."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, members: Any, *shared: Any) -> Any:
+        return _together(self.function, True, members, shared)
 
 
 class Runner:

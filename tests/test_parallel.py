@@ -74,6 +74,16 @@ def test_chunks_hold_every_member_in_order(count, chunk, vectorise):
     )
 
 
+@pytest.mark.parametrize("batch", [1, 4])
+def test_map_is_vmap(batch):
+    keys = jax.random.split(jax.random.key(0), 9)
+    mapped, expected = (
+        parallel.map(draw, keys, 2.0, batch=batch),
+        jax.vmap(draw, (0, None))(keys, 2.0),
+    )
+    np.testing.assert_allclose(mapped["value"], expected["value"], rtol=1e-6)
+
+
 def test_vectorised_chunks_fit_the_memory(monkeypatch):
     monkeypatch.setattr(parallel, "_CPU_MEMORY", 15_000)
     runner = parallel.Runner(lambda row: 2 * row, np.ones((10, 1000), "f4"), (), vectorise=True)

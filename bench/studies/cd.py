@@ -54,6 +54,7 @@ def ours(work: Work, v: np.ndarray) -> dict[str, Callable[[], Any]]:
     return {
         "jax.vmap": partial(jax.vmap(member), keys),
         "parallel.map": partial(jdbn.parallel.map, member, keys),
+        "parallel.map, batch=32": partial(jdbn.parallel.map, member, keys, batch=32),
     }
 
 

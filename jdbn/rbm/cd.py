@@ -15,7 +15,9 @@ from jdbn.rbm.model import RBM, downward, gibbs, hidden_mean, sample_hidden, sta
 from jdbn.rbm.settings import CD
 from jdbn.rbm.units import Masked, adapted
 from jdbn.scaling import inverse
-from jdbn.tree import pytree
+from jdbn.tree import cast, pytree
+
+_SMALL_PRODUCT = 2**22
 
 Triple = tuple[Array, Array, Array]
 """One value for each of `w`, `a` and `b`."""
@@ -25,11 +27,12 @@ Triple = tuple[Array, Array, Array]
 class CDState:
     """What one CD step hands to the next.
 
-    `chain` is None unless CD is persistent, and `factors` unless it has a variable rate.
+    `chain` is None unless CD is persistent, `factors` unless it has a variable rate, and
+    `velocity` if nothing reads it.
     """
 
     params: RBM
-    velocity: Triple
+    velocity: Triple | None
     chain: Array | None
     factors: Triple | None
 
@@ -50,7 +53,10 @@ def cd_init(params: RBM, v: Any, config: CD) -> CDState:
     triple = params.w, params.a, params.b
     chain = _batch(params, v) if config.persistent else None
     factors = None if config.variable_rate is None else jax.tree.map(jnp.ones_like, triple)
-    return CDState(params, jax.tree.map(jnp.zeros_like, triple), chain, factors)
+    forgets = config.momentum is None and factors is None
+    return CDState(
+        params, None if forgets else jax.tree.map(jnp.zeros_like, triple), chain, factors
+    )
 
 
 def cd_step(
@@ -79,7 +85,8 @@ def cd_step(
     visible = adapted(params.visible, v, fantasy, shares)
     hidden = adapted(params.hidden, hidden_mean(params, v), hidden_mean(params, fantasy), shares)
     params = RBM(params.w + w, params.a + a, params.b + b, visible, hidden)
-    state = CDState(params, (w, a, b), None if state.chain is None else fantasy, factors)
+    velocity = None if state.velocity is None else (w, a, b)
+    state = CDState(params, velocity, None if state.chain is None else fantasy, factors)
     return state, (shares[:, None] * (v - reconstruction) ** 2).sum(0)
 
 
@@ -113,10 +120,11 @@ def _contrast(params: RBM, v: Array, fantasy: Array, shares: Array) -> Triple:
     """The data's statistics minus the fantasies', with one matrix product for both."""
     share = shares[:, None]
     h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, fantasy)])
-    # Joining the transposes keeps XLA off its slow CPU path for a transposed left operand.
-    both = jnp.concatenate([v.T, fantasy.T], 1)
+    # XLA's CPU product is slow to start on a transposed left operand, so a small one is copied.
+    small = v.size * h.shape[1] < _SMALL_PRODUCT
+    both = jnp.concatenate([v.T, fantasy.T], 1) if small else jnp.concatenate([v, fantasy]).T
     # The biases' sums are products too, since under `vmap` XLA's reductions are slower.
-    return both @ h, both @ jnp.concatenate([shares, -shares]), jnp.ones(len(h), h.dtype) @ h
+    return both @ h, shares @ (v - fantasy), jnp.ones(len(h), h.dtype) @ h
 
 
 def _centred(gradient: Triple, v: Array, h: Array) -> Triple:
@@ -135,8 +143,7 @@ def _velocity(state: CDState, gradient: Triple, config: CD) -> tuple[Triple, Tri
     if config.variable_rate is not None:
         factors = jax.tree.map(config.variable_rate.next, state.factors, gradient, state.velocity)
         gradient = jax.tree.map(jnp.multiply, factors, gradient)
-
-    def update(old: Array, new: Array) -> Array:
-        return (config.momentum * old + config.learning_rate * new).astype(old.dtype)
-
-    return jax.tree.map(update, state.velocity, gradient), factors
+    update = jax.tree.map(lambda new: config.learning_rate * new, gradient)
+    if config.momentum is not None:
+        update = jax.tree.map(lambda new, old: new + config.momentum * old, update, state.velocity)
+    return cast(update, state.params.w.dtype), factors

@@ -57,7 +57,7 @@ class CD:
     epochs: int = static(10)
     batch_size: int = static(64)
     learning_rate: float = 0.01
-    momentum: float = 0.0
+    momentum: float | None = 0.0
     weight_decay: float = 0.0
     persistent: bool = static(False)
     centred: bool = static(False)
@@ -70,7 +70,8 @@ class CD:
         for name in ("k", "epochs", "batch_size"):
             checks.count(name, getattr(self, name))
         checks.rate("learning_rate", self.learning_rate)
-        checks.rate("momentum", self.momentum, below=1)
+        if self.momentum is not None or self.final_momentum is not None:
+            checks.rate("momentum", self.momentum, below=1)
         checks.rate("weight_decay", self.weight_decay)
         for name, below in ("final_learning_rate", jnp.inf), ("final_momentum", 1), ("dropout", 1):
             if getattr(self, name) is not None:

@@ -42,7 +42,7 @@ def train(
     if not isinstance(config, CD):
         raise ValueError(f"config={config!r}: give jdbn.CD(...)")
     v, weights, sound = checked_rows(params.visible, v, weights)
-    params, info = run(key, params, v, config, weights)
+    params, info = run(key, params, v, _without_idle_momentum(config), weights)
     if checks.traced(sound):
         info = replace(info, ok=info.ok & sound)
     checks.require_ok(info, DIVERGED)
@@ -77,6 +77,12 @@ def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) ->
     state, error = lax.scan(epoch, cd_init(params, v[:size], config), jnp.arange(config.epochs))
     ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
     return state.params, CDInfo(ok, error[-1], error)
+
+
+def _without_idle_momentum(config: CD) -> CD:
+    """With None for a momentum known to be zero, no velocity is stored: a pass less each step."""
+    idle = config.final_momentum is None and type(config.momentum) is float and not config.momentum
+    return replace(config, momentum=None) if idle else config
 
 
 def checked_rows(units: Any, v: Any, weights: Any) -> tuple[Array, Array | None, Any]:
