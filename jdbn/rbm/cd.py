@@ -120,11 +120,13 @@ def _contrast(params: RBM, v: Array, fantasy: Array, shares: Array) -> Triple:
     """The data's statistics minus the fantasies', with one matrix product for both."""
     share = shares[:, None]
     h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, fantasy)])
-    # XLA's CPU product is slow to start on a transposed left operand, so a small one is copied.
-    small = v.size * h.shape[1] < _SMALL_PRODUCT
-    both = jnp.concatenate([v.T, fantasy.T], 1) if small else jnp.concatenate([v, fantasy]).T
     # The biases' sums are products too, since under `vmap` XLA's reductions are slower.
-    return both @ h, shares @ (v - fantasy), jnp.ones(len(h), h.dtype) @ h
+    b = jnp.ones(len(h), h.dtype) @ h
+    if v.size * h.shape[1] >= _SMALL_PRODUCT:
+        return jnp.concatenate([v, fantasy]).T @ h, shares @ (v - fantasy), b
+    # XLA's CPU product is slow to start on a transposed left operand, so a small one is copied.
+    both = jnp.concatenate([v.T, fantasy.T], 1)
+    return both @ h, both @ jnp.concatenate([shares, -shares]), b
 
 
 def _centred(gradient: Triple, v: Array, h: Array) -> Triple:

@@ -71,7 +71,9 @@ def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) ->
         keys = jax.vmap(random.fold, (None, 0))(own, steps)
         rows = random.shuffled_grid(own, batches, size)
         progress = (number * batches + steps) / max(config.epochs * batches - 1, 1)
-        state, errors = lax.scan(step, state, (keys, rows, shares[rows].astype(v.dtype), progress))
+        inputs = keys, rows, shares[rows].astype(v.dtype), progress
+        # Only a long run repays the compilation of a second copy of the step.
+        state, errors = lax.scan(step, state, inputs, unroll=1 + (config.epochs * batches > 1000))
         return state, errors.mean()
 
     state, error = lax.scan(epoch, cd_init(params, v[:size], config), jnp.arange(config.epochs))
