@@ -92,14 +92,18 @@ def _linearised(problem: Problem, theta: Array) -> tuple[Array, _Factors, Linear
     *lower, top = inputs
     rows, outputs = problem.data.y.shape
 
+    def swaps(a: Array, s: Array) -> bool:
+        """With one output the two factors commute, and the temporary is best sized by `a`."""
+        return outputs == 1 and len(a) <= len(s) + 1
+
     def change(matrix: Array, a: Array, s: Array) -> Array:
-        if outputs == 1 and len(a) < len(s):  # the factors commute: keep the temporary small
-            matrix, a, s = matrix.T, s, a
+        if swaps(a, s):  # joining the transpose from parts keeps XLA off a slow CPU path
+            matrix, a, s = jnp.vstack([matrix[:, :-1].T, matrix[:, -1]]), s, a
         return (jnp.tile(matrix @ a, outputs) * s).sum(0)
 
     def pull(r: Array, a: Array, s: Array) -> Array:
-        if outputs == 1 and len(a) < len(s):
-            return pull(r, s, a).T
+        if swaps(a, s):
+            return ((a * r) @ s.T).T
         return (s * r.ravel()).reshape(-1, outputs, rows).sum(1) @ a.T
 
     def forward(step: Array) -> Array:
