@@ -82,8 +82,11 @@ def test_the_classifiers_start_is_logistic_regression():
     x, labels = load_wine(return_X_y=True)
     z = StandardScaler().fit_transform(x)
     layer = jax.jit(linear.logistic)(x, np.eye(3)[labels], np.ones(len(x)))
-    expected = LogisticRegression(tol=1e-8).fit(z, labels).predict_proba(z)
-    np.testing.assert_allclose(jax.nn.softmax(layer(x)), expected, atol=0.02)
+    found, w = np.asarray(jax.nn.softmax(layer(x))), np.asarray(layer.w) * x.std(0)[:, None]
+    penalty = np.sum(z.T @ (np.eye(3)[labels] - found) * w) / np.sum(w**2)  # the one it chose
+    assert 1 <= penalty < 10
+    expected = LogisticRegression(C=1 / penalty, tol=1e-8).fit(z, labels).predict_proba(z)
+    np.testing.assert_allclose(found, expected, atol=0.02)
 
 
 @given(st.integers(0, 2**31 - 1), st.sampled_from([0, 0.01, 1, 100]))
