@@ -62,7 +62,8 @@ class CrossEntropy:
 
     def curvature(self, outputs: Array, change: Array) -> Array:
         p = jax.nn.softmax(outputs)
-        return p * (change - (p * change).sum(-1, keepdims=True))
+        # Summed by a product: on a CPU, jax 0.10 miscompiles the plain sum for a stack of changes.
+        return p * change - p * ((p * change) @ jnp.ones((p.shape[-1], 1), p.dtype))
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
         """The share of wrong labels."""

@@ -15,6 +15,7 @@ import jdbn
 from jdbn import data, linear
 from jdbn.finetune import lm, plsr
 from jdbn.finetune.problem import Problem
+from jdbn.loss import CrossEntropy
 
 pytestmark = pytest.mark.core
 
@@ -57,6 +58,15 @@ def test_lm_sums_the_normal_equations_over_chunks(x64, monkeypatch):
     np.testing.assert_allclose(gram, j.T * w @ j, atol=1e-9)
     residual = problem.data.y - problem.outputs(theta)
     np.testing.assert_allclose(gradient, j.T * w @ residual.ravel(), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(75, 150, 3), (3, 5000, 10)])
+def test_the_compiled_curvature_of_cross_entropy_is_its_hessian(shape):
+    rng, loss = np.random.default_rng(0), CrossEntropy()
+    outputs, changes = np.float32(rng.normal(size=shape[1:])), np.float32(rng.normal(size=shape))
+    hessians = jax.vmap(jax.hessian(jax.nn.logsumexp))(outputs)
+    expected = np.einsum("rij,crj->cri", hessians, changes)
+    np.testing.assert_allclose(jax.jit(loss.curvature)(outputs, changes), expected, atol=1e-5)
 
 
 def test_the_recurrence_is_pls(x64):
