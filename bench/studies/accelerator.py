@@ -99,7 +99,7 @@ def draw(members: tuple[int, ...], curves: dict[str, list[float]], path: Path) -
         style = {"color": "C0" if "CD" in name else "C1", "ls": "-" if "jdbn" in name else "--"}
         axes.loglog(members, np.resize(curve, len(members)), marker="o", label=name, **style)
     axes.set(xlabel="members", ylabel="models a second", title=jax.devices()[0].device_kind)
-    axes.legend()
+    picture.legend(loc="outside lower center", ncols=2)
     path.parent.mkdir(parents=True, exist_ok=True)
     picture.savefig(path, dpi=150)
     print(f"plot: {path}")
