@@ -6,10 +6,11 @@ MacKay, "Bayesian Interpolation" (1992).
 from functools import partial
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jdbn import checks, linalg
 from jdbn.data import Data
+from jdbn.finetune import chunks
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, with_ones
 from jdbn.finetune.protocol import TuneInfo
@@ -79,26 +80,18 @@ class LM:
 def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Array, Array]:
     """`Jᵀ W J` and `Jᵀ W e`, summed over chunks of rows so that memory does not grow with them."""
     data, network = problem.data, problem.at(theta)
-    rows, outputs = data.y.shape
-    chunks = -(-rows // max(_CHUNK // (len(theta) * outputs), 256 // outputs, 1))
-    size = -(-rows // chunks)
+    outputs = data.y.shape[1]
 
-    def chunked(array: Array) -> Array:
-        padded = jnp.pad(array, [(0, chunks * size - rows)] + [(0, 0)] * (array.ndim - 1))
-        return padded.reshape(chunks, size, *array.shape[1:])
-
-    def add(
-        sums: tuple[Array, Array], chunk: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Array], None]:
+    def term(chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         x, y, weight = chunk
         fitted, jacobian = _jacobian(network, x)
         weighted = data.loss.curvature(fitted, jacobian) * weight[:, None]
         flat = jacobian.reshape(len(theta), -1)
         residual = (data.loss.residual(fitted, y) * weight[:, None]).ravel()
-        return (sums[0] + weighted.reshape(flat.shape) @ flat.T, sums[1] + flat @ residual), None
+        return weighted.reshape(flat.shape) @ flat.T, flat @ residual
 
-    zeros = jnp.zeros((len(theta), len(theta)), theta.dtype), jnp.zeros_like(theta)
-    return lax.scan(add, zeros, tuple(map(chunked, (data.x, data.y, weights))))[0]
+    most = max(_CHUNK // (len(theta) * outputs), 256 // outputs, 1)
+    return chunks.total(term, chunks.split((data.x, data.y, weights), most))
 
 
 def _jacobian(network: Network, x: Array) -> tuple[Array, Array]:

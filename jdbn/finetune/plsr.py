@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks, linalg
 from jdbn.data import Data
+from jdbn.finetune import chunks
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, joined, with_ones
 from jdbn.finetune.protocol import TuneInfo
@@ -69,28 +71,41 @@ class PLSR:
         penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 1e-4)).astype(m.dtype)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
 
-        outputs, factors, forward, backward = _linearised(problem, theta)
+        linear = chunks.each(partial(_linearised, problem.at(theta)), problem.x)
+        rows = (linear, *chunks.split((data.y, shares)))
+
+        def covariances(chunk: Any) -> Any:
+            (outputs, factors), y, share = chunk
+            _, backward = _predictors(problem, *factors)
+            return backward(share[:, None] * loss.residual(outputs, y)), _grams(factors, share)
 
         def curvature(step: Array) -> Array:
-            change = loss.curvature(outputs, forward(step))
-            return backward(shares[:, None] * change) + ridge * problem.decay * step
+            def term(chunk: Any) -> Array:
+                (outputs, factors), _, share = chunk
+                forward, backward = _predictors(problem, *factors)
+                return backward(share[:, None] * loss.curvature(outputs, forward(step)))
 
-        gradient = backward(shares[:, None] * loss.residual(outputs, data.y))
+            return chunks.total(term, rows) + ridge * problem.decay * step
+
+        gradient, grams = chunks.total(covariances, rows)
         gradient -= ridge * problem.decay * (theta - problem.anchor)
-        whiten = _whitening(problem, *factors, shares, ridge)
+        whiten = _whitening(problem, *grams, ridge)
         return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
 
 
-def _linearised(problem: Problem, theta: Array) -> tuple[Array, _Factors, Linear, Linear]:
-    """The outputs, the predictors' factors, and the predictors as a map and its transpose.
+def _linearised(network: Network, x: Array) -> tuple[Array, _Factors]:
+    """The outputs, and the two factors of each layer's predictors."""
+    outputs, inputs, sensitivities = network.linearise(x)
+    across = [jnp.moveaxis(s, 2, 0).reshape(s.shape[2], -1) for s in sensitivities]
+    return outputs, ([with_ones(a) for a in inputs], across)
 
-    The map takes a step to the change in the outputs.
-    """
-    fitted, inputs, sensitivities = problem.at(theta).linearise(problem.data.x)
-    inputs = [with_ones(a) for a in inputs]
-    sensitivities = [jnp.moveaxis(s, 2, 0).reshape(s.shape[2], -1) for s in sensitivities]
+
+def _predictors(
+    problem: Problem, inputs: list[Array], sensitivities: list[Array]
+) -> tuple[Linear, Linear]:
+    """The predictors as a map from a step to the change in the outputs, and its transpose."""
     *lower, top = inputs
-    rows, outputs = problem.data.y.shape
+    rows, outputs = top.shape[1], problem.data.y.shape[1]
 
     def swaps(a: Array, s: Array) -> bool:
         """With one output the two factors commute, and the temporary is best sized by `a`."""
@@ -114,22 +129,32 @@ def _linearised(problem: Problem, theta: Array) -> tuple[Array, _Factors, Linear
     def backward(residual: Array) -> Array:
         return joined([*map(partial(pull, residual.T), lower, sensitivities), residual.T @ top.T])
 
-    return fitted, (inputs, sensitivities), forward, backward
+    return forward, backward
+
+
+def _grams(factors: _Factors, shares: Array) -> _Factors:
+    """Each factor's weighted Gram matrix, or only its diagonal if it is wide."""
+
+    def gram(values: Array) -> Array:
+        repeated = jnp.tile(shares, values.shape[1] // len(shares))
+        wide = len(values) > _WIDEST_WHITENED
+        return values**2 @ repeated if wide else (values * repeated) @ values.T
+
+    return jax.tree.map(gram, factors)
 
 
 def _whitening(
-    problem: Problem, inputs: list[Array], sensitivities: list[Array], shares: Array, ridge: Array
+    problem: Problem, inputs: list[Array], sensitivities: list[Array], ridge: Array
 ) -> Linear:
     """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
-    repeated = jnp.tile(shares, problem.data.y.shape[1])
     # The penalty curves every direction. The other factor's variance, about 0.05, shares it out.
     floor, last = 20 * ridge, len(inputs) - 1
     # The first layer has no ridge of its own: faint directions, such as between lags, matter.
     rights = [
-        _precision(a, shares, _INPUT_RIDGE * (i > 0), ridge if i == last else floor)
+        _precision(a, _INPUT_RIDGE * (i > 0), ridge if i == last else floor)
         for i, a in enumerate(inputs)
     ]
-    lefts = [_precision(s, repeated, _SENSITIVITY_RIDGE, floor) for s in sensitivities]
+    lefts = [_precision(s, _SENSITIVITY_RIDGE, floor) for s in sensitivities]
 
     def whiten(gradient: Array) -> Array:
         *hidden, head = (
@@ -145,13 +170,12 @@ def _whitening(
     return whiten
 
 
-def _precision(values: Array, shares: Array, ridge: float, floor: Array | float) -> Array:
-    """The ridged inverse of the Gram matrix of `values` (size, rows), or of its diagonal.
+def _precision(gram: Array, ridge: float, floor: Array | float) -> Array:
+    """The ridged inverse of a Gram matrix, or of its diagonal.
 
-    It is zero if the values are, as sensitivities are until the output layer uses the features.
+    It is zero if that is, as it is for sensitivities until the output layer uses the features.
     """
-    wide = len(values) > _WIDEST_WHITENED
-    gram = values**2 @ shares if wide else (values * shares) @ values.T
+    wide = gram.ndim == 1
     variances = gram if wide else jnp.diag(gram)
     level = variances.sum() / jnp.maximum((variances > 0).sum(), 1)  # padding must not count
     added = ridge * level + _ROUNDING_RIDGE * variances.sum() + floor + (level == 0)

@@ -1,10 +1,11 @@
 """A network and its data, seen as a function of one vector of weights."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jdbn.data import Data
+from jdbn.finetune import chunks
 from jdbn.network import Layer, Network
 
 
@@ -12,6 +13,7 @@ class Problem:
     """The vector `theta` joins one matrix for each layer, (outputs, inputs + 1), biases last.
 
     Attributes:
+        x: The inputs, in chunks.
         start: The network's own `theta`.
         decay: Each entry's share of the weight penalty. Biases have none, and the first layer's
             grows with its inputs, as the prior N(0, 1 / inputs) does.
@@ -19,7 +21,7 @@ class Problem:
     """
 
     def __init__(self, network: Network, data: Data) -> None:
-        self.network, self.data = network, data
+        self.network, self.data, self.x = network, data, chunks.split(data.x)
         matrices = [jnp.concatenate([layer.w.T, layer.b[:, None]], 1) for layer in network.params]
         self.start, self.matrices = ravel_pytree(matrices)
         inputs = (network.params[0].w != 0).any(1).sum().astype(self.start.dtype)
@@ -44,7 +46,8 @@ class Problem:
 
     def outputs(self, theta: Array) -> Array:
         """What is compared with `data.y`."""
-        return self.at(theta)(self.data.x)
+        outputs = chunks.each(self.at(theta), self.x)
+        return lax.collapse(outputs, 0, 2)[: len(self.data.x)]
 
 
 def joined(matrices: list[Array]) -> Array:

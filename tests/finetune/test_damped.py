@@ -1,5 +1,7 @@
 """PLSR and LM against explicit Jacobians, scikit-learn's PLS and ridge."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import jdbn
 from jdbn import data, linear
-from jdbn.finetune import lm, plsr
+from jdbn.finetune import chunks, lm, plsr
 from jdbn.finetune.problem import Problem
 from jdbn.loss import CrossEntropy
 
@@ -41,7 +43,8 @@ def test_the_unformed_predictors_are_the_jacobian(outputs, x64):
 
     @jax.jit
     def products():
-        _, _, forward, backward = plsr._linearised(problem, problem.start)
+        _, factors = plsr._linearised(problem.at(problem.start), problem.data.x)
+        forward, backward = plsr._predictors(problem, *factors)
         return forward(problem.start), backward(problem.data.y)
 
     expected, (change, pull) = jacobian(problem), products()
@@ -67,6 +70,17 @@ def test_the_compiled_curvature_of_cross_entropy_is_its_hessian(shape):
     hessians = jax.vmap(jax.hessian(jax.nn.logsumexp))(outputs)
     expected = np.einsum("rij,crj->cri", hessians, changes)
     np.testing.assert_allclose(jax.jit(loss.curvature)(outputs, changes), expected, atol=1e-5)
+
+
+def test_a_sweep_over_chunks_is_the_sweep_over_all_rows(x64, monkeypatch):
+    def tuned():
+        problem = random_problem(2, rows=101)
+        tune = jax.jit(lambda: jdbn.PLSR(sweeps=2).tune(KEY, problem.network, problem.data))
+        return tune()[0](problem.data.x)
+
+    whole = tuned()
+    monkeypatch.setattr(chunks, "split", partial(chunks.split, most=30))
+    np.testing.assert_allclose(tuned(), whole, atol=1e-7)
 
 
 def test_the_recurrence_is_pls(x64):

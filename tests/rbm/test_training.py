@@ -43,7 +43,9 @@ def test_eager_jit_and_vmap_agree(patterns):
     keys = jax.random.split(KEY, 2)
     eager = rbm.train(keys[1], START, patterns, CONFIG)
     batched = jax.vmap(rbm.train, (0, None, None, None))(keys, START, patterns, CONFIG)
-    chex.assert_trees_all_close(jax.jit(rbm.train)(keys[1], START, patterns, CONFIG), eager, atol=1e-6)
+    chex.assert_trees_all_close(
+        jax.jit(rbm.train)(keys[1], START, patterns, CONFIG), eager, atol=1e-6
+    )
     chex.assert_trees_all_close(take(batched, 1), eager, atol=1e-4)
     assert np.abs(batched[0].w[0] - batched[0].w[1]).max() > 0.01
 
