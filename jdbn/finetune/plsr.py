@@ -87,9 +87,9 @@ class PLSR:
 
             return chunks.total(term, rows) + ridge * problem.decay * step
 
-        gradient, grams = chunks.total(covariances, rows)
+        gradient, (inputs, sensitivities) = chunks.total(covariances, rows)
         gradient -= ridge * problem.decay * (theta - problem.anchor)
-        whiten = _whitening(problem, *grams, ridge)
+        whiten = _whitening(problem, inputs, sensitivities, ridge)
         return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
 
 
