@@ -3,6 +3,7 @@
 MacKay, "Bayesian Interpolation" (1992).
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jdbn.finetune import chunks
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, with_ones
 from jdbn.finetune.protocol import TuneInfo
-from jdbn.loss import Squared
+from jdbn.loss import Loss, Squared
 from jdbn.network import Network
 from jdbn.scaling import inverse
 from jdbn.tree import pytree, static
@@ -23,6 +24,8 @@ _MOST_WEIGHTS = 10_000
 _CHUNK = 2**20  # entries of the Jacobian held at once, unless that is under 256 rows
 _DAMPING_UNIT = 0.05  # raw weights curve the loss less than whitened ones
 _PENALTY_CHANGE = 2.0  # unbounded, the evidence can run away and flatten the network
+
+Equations = Callable[[Array, Array], tuple[Array, Array]]
 
 
 @pytree
@@ -48,18 +51,28 @@ class LM:
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
         """Train every layer."""
-        count = sum(layer.w.size + layer.b.size for layer in network.params)
+        problem = Problem(network, data)
+        return self.solve(problem, partial(normal_equations, problem))
+
+    def solve(self, problem: Problem, equations: Equations) -> tuple[Network, TuneInfo]:
+        """Descend on any problem, given its `equations(theta, row_weights)`."""
+        count = len(problem.start)
         remedy = "use PLSR or Backprop, whose memory is linear in the weights"
         checks.size(f"LM on {count:,} weights", count**2, remedy, _MOST_WEIGHTS**2)
-        problem = Problem(network, data)
-        step = partial(self._step, problem)
+        step = partial(self._step, problem, equations)
         return descend(problem, step, self.steps, self.patience, self.penalty)
 
     def _step(
-        self, problem: Problem, now: Point, theta: Array, weights: Array, noise: Array
+        self,
+        problem: Problem,
+        equations: Equations,
+        now: Point,
+        theta: Array,
+        weights: Array,
+        noise: Array,
     ) -> tuple[Array, Array]:
         data = problem.data
-        gram, gradient = normal_equations(problem, theta, weights)
+        gram, gradient = equations(theta, weights)
         rounding = 16 * jnp.finfo(gram.dtype).eps * jnp.diag(gram)
         added = now.penalty * problem.decay + _DAMPING_UNIT * now.damping * weights.sum() + rounding
         root = linalg.inverse_root(gram + jnp.diag(added))
@@ -84,17 +97,23 @@ def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Ar
 
     def term(chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         x, y, weight = chunk
-        fitted, jacobian = _jacobian(network, x)
-        weighted = data.loss.curvature(fitted, jacobian) * weight[:, None]
-        flat = jacobian.reshape(len(theta), -1)
-        residual = (data.loss.residual(fitted, y) * weight[:, None]).ravel()
-        return weighted.reshape(flat.shape) @ flat.T, flat @ residual
+        return products(data.loss, *jacobian(network, x), y, weight)
 
     most = max(_CHUNK // (len(theta) * outputs), 256 // outputs, 1)
     return chunks.total(term, chunks.split((data.x, data.y, weights), most))
 
 
-def _jacobian(network: Network, x: Array) -> tuple[Array, Array]:
+def products(
+    loss: Loss, fitted: Array, slopes: Array, y: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Some rows' terms of the normal equations, from their `jacobian`."""
+    weighted = loss.curvature(fitted, slopes) * weights[:, None]
+    flat = slopes.reshape(len(slopes), -1)
+    residual = (loss.residual(fitted, y) * weights[:, None]).ravel()
+    return weighted.reshape(flat.shape) @ flat.T, flat @ residual
+
+
+def jacobian(network: Network, x: Array) -> tuple[Array, Array]:
     """The outputs and their derivatives, (weights, rows, outputs), in the order of `theta`."""
     outputs, inputs, sensitivities = network.linearise(x)
     rows, count = outputs.shape
