@@ -82,8 +82,22 @@ class Data:
         if self.share is None:
             return self
         pool = self.pool
-        held = _scattered(key, pool > 0, self.share)
+        held = self.draw(key, pool > 0, self.share)
         return replace(self, weights=jnp.where(held, 0, pool), validation=jnp.where(held, pool, 0))
+
+    def draw(self, key: Array, used: Array, share: Any) -> Array:
+        """`share` of the used rows, rounded down, at random."""
+        count = jnp.minimum(jnp.floor(share * used.sum() + 1e-3).astype(int), used.sum() - 1)
+        tickets = jnp.where(used, random.bits(key, used.shape), np.uint32(2**32 - 1))
+        return tickets < jnp.sort(tickets, stable=False)[count]
+
+    def deal(self, key: Array, rows: int, folds: int) -> np.ndarray:
+        """A fold for each of so many rows, at random."""
+        return np.argsort(np.argsort(random.bits(key, (rows,)))) % folds
+
+    def comparing(self, configs: list[Any]) -> "Data":
+        """This data, set to `score` the models of all these configs alike."""
+        return self
 
     def cleared(self) -> "Data":
         """Zero the unused rows, since `0 * NaN` is NaN, and give used ones a mean weight of one."""
@@ -174,10 +188,3 @@ def _row_mask(validation: Any, weights: Any) -> Any:
         if not np.any(weights * (1 - mask)):
             raise ValueError("validation holds every row: leave some to train on")
     return mask
-
-
-def _scattered(key: Array, used: Array, share: Any) -> Array:
-    """`share` of the used rows, rounded down, at random."""
-    count = jnp.minimum(jnp.floor(share * used.sum() + 1e-3).astype(int), used.sum() - 1)
-    tickets = jnp.where(used, random.bits(key, used.shape), np.uint32(2**32 - 1))
-    return tickets < jnp.sort(tickets, stable=False)[count]

@@ -12,7 +12,7 @@ from jdbn.data import Data
 from jdbn.dbn import DBN
 from jdbn.loss import average
 from jdbn.model import labels
-from jdbn.tree import pytree, static, take
+from jdbn.tree import pytree, static
 
 
 @pytree
@@ -43,9 +43,7 @@ class EnsembleModel:
         return jnp.sqrt(average((each - average(each, self.votes)) ** 2, self.votes))
 
     def _each(self, method: str, x: Array) -> Array:
-        if type(self.members) is tuple:
-            return jnp.stack([getattr(member, method)(x) for member in self.members])
-        return jax.lax.map(lambda member: getattr(member, method)(x), self.members)
+        return parallel.each(lambda member: getattr(member, method)(x), self.members)
 
 
 @pytree
@@ -62,7 +60,7 @@ class EnsembleInfo:
 
 
 @pytree
-class Ensemble:
+class Ensemble(learner.Wrapper):
     """`members` fits of `config`, each with its own key and its own validation split."""
 
     config: Any = DBN()
@@ -75,41 +73,33 @@ class Ensemble:
         checks.count("members", self.members)
 
     @property
-    def classes(self) -> int | None:
-        """The members' number of classes."""
-        return learner.classes(self.config)
-
-    @property
-    def host(self) -> bool:
-        """Whether the members need the host."""
-        return learner.on_host(self.config)
-
-    @property
-    def cost(self) -> int:
-        """A member's cost."""
-        return getattr(self.config, "cost", 0)
+    def reader(self) -> Any:
+        """What reads the members' data."""
+        return learner.reader(self.config)
 
     def fit(self, key: Array, data: Data, init: Any = None) -> tuple[EnsembleModel, EnsembleInfo]:
         """The learner's method. `init` is an ensemble, or one model for all members to start at."""
         if isinstance(init, EnsembleModel) and len(init.votes) != self.members:
             raise ValueError(f"members={self.members}, but init has {len(init.votes)}")
         shared = key, self.config, data, init
-        if self.host:
-            fits = [_member(index, *shared) for index in range(self.members)]
-            models, infos = zip(*fits, strict=True)
-            ok, scores = jnp.array([i.ok for i in infos]), jnp.array([i.score for i in infos])
-        else:
-            models, infos = parallel.map(_member, jnp.arange(self.members), *shared)
-            ok, scores = infos.ok, infos.score
+        models, infos, ok, scores = fit_members(_member, self.members, self.host, *shared)
         model = EnsembleModel(models, ok.astype(data.x.dtype), data.schema, bool(self.classes))
         sound, score = _verdict(model, scores, data)
         return model, EnsembleInfo(sound, score, infos)
 
 
+def fit_members(fit: Any, count: int, host: bool, *shared: Any) -> tuple[Any, Any, Array, Array]:
+    """The models, infos, `ok`s and scores of `fit(index, *shared)`: tuples of them, on the host."""
+    if not host:
+        models, infos = parallel.map(fit, jnp.arange(count), *shared)
+        return models, infos, infos.ok, infos.score
+    models, infos = zip(*(fit(index, *shared) for index in range(count)), strict=True)
+    return models, infos, jnp.array([i.ok for i in infos]), jnp.array([i.score for i in infos])
+
+
 def _member(index: Any, key: Array, config: Any, data: Data, init: Any) -> tuple[Any, Any]:
     if isinstance(init, EnsembleModel):
-        batch = init.members
-        init = batch[index] if type(batch) is tuple else take(batch, index)
+        init = parallel.member(init.members, index)
     return learner.run(random.fold(key, index), config, data, *([] if init is None else [init]))
 
 

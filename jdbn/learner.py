@@ -17,6 +17,7 @@ class Learner(Protocol):
     - `classes`, the number of classes, if y holds labels;
     - `host = True`, if it needs Python between compiled calls, and so cannot be transformed;
     - `eager = True`, if it can be transformed but is faster when `fit` itself is not compiled;
+    - `reader`, a value whose `read` builds the `Data` from `fit`'s arguments, as for a series;
     - `padded(configs)` and `cost`, so that configs of different sizes can be stacked.
     """
 
@@ -25,10 +26,38 @@ class Learner(Protocol):
         ...
 
 
+class Wrapper:
+    """A learner around another, `config`, whose optional attributes it passes on."""
+
+    config: Any
+
+    @property
+    def classes(self) -> int | None:
+        """The inner learner's number of classes."""
+        return classes(self.config)
+
+    @property
+    def host(self) -> bool:
+        """Whether the inner learner needs the host."""
+        return on_host(self.config)
+
+    @property
+    def cost(self) -> int:
+        """The inner learner's cost."""
+        return getattr(self.config, "cost", 0)
+
+
 def prepare(config: Any, x: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
     """A user's arguments as the `Data` that `config` learns from."""
     checks.plug_in("config", config, "fit")
+    if own := reader(config):
+        return own.read(x, y, weights, validation, unlabelled)
     return data.build(x, y, weights, validation, unlabelled, classes(config))
+
+
+def reader(config: Any) -> Any:
+    """What reads the data of `config`, or None if it takes a plain table."""
+    return getattr(config, "reader", None)
 
 
 def classes(config: Any) -> int | None:
@@ -56,11 +85,12 @@ def run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
 def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
     # Accelerators multiply float32 with fewer bits unless asked, and the solvers need them all.
     with jax.default_matmul_precision("highest"):
-        return config.fit(random.fold(key, 0), _ready(key, data), *init)
+        return config.fit(random.fold(key, 0), ready(key, data), *init)
 
 
 @jax.jit
-def _ready(key: Array, data: Data) -> Data:
+def ready(key: Array, data: Data) -> Data:
+    """`data` as `run` hands it to a learner, for this key."""
     return data.split(random.fold(key, 1)).cleared()
 
 

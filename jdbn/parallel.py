@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -50,6 +51,19 @@ def map(
         return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:count], results)
     chunks = Runner(function, members, shared, mesh).chunks()
     return jax.device_put(jax.tree.map(lambda *parts: np.concatenate(parts), *chunks))
+
+
+def each(function: Callable[..., Any], members: Any, *batches: Any) -> Any:
+    """`function` of each member in turn, stacked. Members of unlike shapes come as a tuple."""
+    if type(members) is not tuple:
+        return lax.map(lambda one: function(*one), (members, *batches))
+    results = [function(one, *take(batches, index)) for index, one in enumerate(members)]
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *results)
+
+
+def member(members: Any, index: Any) -> Any:
+    """One of the members that `each` takes."""
+    return members[index] if type(members) is tuple else take(members, index)
 
 
 @dataclass(frozen=True)
@@ -92,11 +106,11 @@ class Runner:
             self.workers = min(_cores(), _room(devices[0], self.compiled))
             self.size = chunk or self.count
             return
-        each = 1
+        room = 1
         if vectorise and chunk is None:
             alone = _alone.lower(function, take(self.members, 0), shared).compile()
-            each = _room(jax.local_devices(backend=devices[0].platform)[0], alone)
-        most = chunk or len(devices) * (each if vectorise else 8)
+            room = _room(jax.local_devices(backend=devices[0].platform)[0], alone)
+        most = chunk or len(devices) * (room if vectorise else 8)
         rounds = -(-self.count // most)  # equal chunks share one compilation and waste little
         self.size = len(devices) * -(-self.count // (rounds * len(devices)))
         self.shared = self._placed(shared)

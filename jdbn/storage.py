@@ -97,5 +97,8 @@ def _decode(node: Any, arrays: dict[str, Any]) -> Any:
     if node["class"] not in CLASSES:
         raise ValueError(f"the file holds a {node['class']}: import the code that defines it first")
     cls = CLASSES[node["class"]]
-    names = [field.name for field in dataclasses.fields(cls)]
-    return assemble(cls, [(name, _decode(node["fields"][name], arrays)) for name in names])
+    fields = dataclasses.fields(cls)
+    # A field that a class has gained since the file was written takes its default.
+    values = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    values |= {name: _decode(value, arrays) for name, value in node["fields"].items()}
+    return assemble(cls, [(field.name, values[field.name]) for field in fields])

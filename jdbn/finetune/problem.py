@@ -1,5 +1,8 @@
 """A network and its data, seen as a function of one vector of weights."""
 
+from dataclasses import replace
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
@@ -22,16 +25,17 @@ class Problem:
 
     def __init__(self, network: Network, data: Data) -> None:
         self.network, self.data, self.x = network, data, chunks.split(data.x)
-        matrices = [jnp.concatenate([layer.w.T, layer.b[:, None]], 1) for layer in network.params]
+        layers, self.layout = jax.tree.flatten(network.params, lambda n: isinstance(n, Layer))
+        matrices = [jnp.concatenate([layer.w.T, layer.b[:, None]], 1) for layer in layers]
         self.start, self.matrices = ravel_pytree(matrices)
-        inputs = (network.params[0].w != 0).any(1).sum().astype(self.start.dtype)
+        inputs = (layers[0].w != 0).any(1).sum().astype(self.start.dtype)
         shares = [inputs / 2] + [1] * (len(matrices) - 1)
         self.decay = joined(
             [jnp.full_like(m, s).at[:, -1].set(0) for m, s in zip(matrices, shares, strict=True)]
         )
         anchors = [jnp.zeros_like(matrix) for matrix in matrices]
-        if network.skip:
-            path = slice(-1 - len(network.params[0].w), -1)
+        if getattr(network, "skip", False):
+            path = slice(-1 - len(layers[0].w), -1)
             anchors[-1] = anchors[-1].at[:, path].set(matrices[-1][:, path])
         self.anchor = joined(anchors)
 
@@ -41,8 +45,8 @@ class Problem:
 
     def at(self, theta: Array) -> Network:
         """The network with these weights."""
-        layers = tuple(Layer(m[:, :-1].T, m[:, -1]) for m in self.matrices(theta))
-        return self.network.with_params(layers)
+        layers = [Layer(m[:, :-1].T, m[:, -1]) for m in self.matrices(theta)]
+        return replace(self.network, params=self.layout.unflatten(layers))
 
     def outputs(self, theta: Array) -> Array:
         """What is compared with `data.y`."""

@@ -73,7 +73,7 @@ class SweepResult:
         """Scores like `scores`, on other rows."""
         sound, scores = np.isfinite(self.fold_scores), []
         for config, models, ok in zip(self.configs, self._models, sound, strict=True):
-            score = self._score or _error(x, y, learner.classes(config))
+            score = self._score or _error(x, y, config, self.configs)
             scores.append(measured(score, models, ok, x, y))
         return np.mean(scores, -1)
 
@@ -116,8 +116,11 @@ def measured(score: Score, models: np.ndarray, sound: np.ndarray, x: Any, y: Any
     return np.where(np.isnan(scores), np.inf, scores)
 
 
-def _error(x: Any, y: Any, classes: int | None) -> Score:
-    """The default score, with y checked once for all the models."""
+def _error(x: Any, y: Any, config: Any, configs: list[Any]) -> Score:
+    """The default score, with y checked once for all the models of `config`."""
+    if reader := learner.reader(config):
+        return reader.scorer(x, y, configs)
+    classes = learner.classes(config)
     targets = np.asarray(data.target_table("y", y, checks.row_count("x", x), classes), float)
 
     def error(model: Any, x: Any, _: Any) -> float:

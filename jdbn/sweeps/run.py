@@ -64,9 +64,13 @@ def sweep(
     if chunk is not None:
         checks.count("chunk", chunk)
     names, configs = _named(configs)
+    if len({type(learner.reader(config)) for config in configs}) > 1:
+        raise ValueError("configs mix series and tables: wrap the latter in NARX(config, y_lags=0)")
     kinds = {learner.classes(config): config for config in configs}
     arguments = x, y, weights, validation, unlabelled
-    prepared = {kind: learner.prepare(config, *arguments) for kind, config in kinds.items()}
+    prepared = {
+        kind: learner.prepare(c, *arguments).comparing(configs) for kind, c in kinds.items()
+    }
     data = next(iter(prepared.values()))
     held = _scoring_weights(random.fold(key, 0), data, folds)
     keys = jax.vmap(random.fold, (None, 0))(random.fold(key, 1), np.arange(seeds))
@@ -135,11 +139,13 @@ def _scoring_weights(key: Array, data: Data, folds: int | None) -> np.ndarray:
     if data.share is None or folds > len(used):
         raise ValueError(f"folds={folds} needs as many rows, and no validation rows of your own")
     labels = np.full(len(weights), -1)
-    labels[used[np.argsort(random.bits(key, used.shape))]] = np.arange(len(used)) % folds
+    labels[used] = data.deal(key, len(used), folds)
     return weights * (labels == np.arange(folds)[:, None])
 
 
-_split = jax.jit(Data.split)
+@jax.jit
+def _split(data: Data, key: Array) -> Data:
+    return data.split(key)
 
 
 def _fit(member: tuple[Any, Any, Any], data: Data, held: Any) -> tuple[Any, Any, Array]:
