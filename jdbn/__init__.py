@@ -1,6 +1,6 @@
 """Deep belief networks for nonlinear systems, in functional JAX."""
 
-from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, selection
+from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, selection, series
 from jdbn.api import features, fit, predict, predict_proba, predict_std
 from jdbn.augment import LWDA
 from jdbn.checks import FitError
@@ -17,6 +17,7 @@ from jdbn.network import Layer, Network
 from jdbn.pretrain import FanIn, Glorot, train_stack
 from jdbn.rbf import RBF
 from jdbn.rbm import CD
+from jdbn.series import NARX
 from jdbn.stacking import stack, trim
 from jdbn.storage import load, save
 from jdbn.sweeps import SweepResult, sweep
@@ -27,6 +28,7 @@ __all__ = [
     "DBN",
     "LM",
     "LWDA",
+    "NARX",
     "PLSR",
     "RBF",
     "Backprop",
@@ -58,6 +60,7 @@ __all__ = [
     "rbm",
     "save",
     "selection",
+    "series",
     "stack",
     "static",
     "sweep",

@@ -13,6 +13,7 @@ from jdbn.dbn import DBN
 from jdbn.loss import average
 from jdbn.model import labels
 from jdbn.tree import pytree, static
+from jdbn.wrapper import Wrapper
 
 
 @pytree
@@ -60,7 +61,7 @@ class EnsembleInfo:
 
 
 @pytree
-class Ensemble(learner.Wrapper):
+class Ensemble(Wrapper):
     """`members` fits of `config`, each with its own key and its own validation split."""
 
     config: Any = DBN()

@@ -26,27 +26,6 @@ class Learner(Protocol):
         ...
 
 
-class Wrapper:
-    """A learner around another, `config`, whose optional attributes it passes on."""
-
-    config: Any
-
-    @property
-    def classes(self) -> int | None:
-        """The inner learner's number of classes."""
-        return classes(self.config)
-
-    @property
-    def host(self) -> bool:
-        """Whether the inner learner needs the host."""
-        return on_host(self.config)
-
-    @property
-    def cost(self) -> int:
-        """The inner learner's cost."""
-        return getattr(self.config, "cost", 0)
-
-
 def prepare(config: Any, x: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
     """A user's arguments as the `Data` that `config` learns from."""
     checks.plug_in("config", config, "fit")

@@ -1,0 +1,122 @@
+"""Training on simulation error: Levenberg-Marquardt through free runs."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jdbn import checks, parallel
+from jdbn.ensemble import EnsembleModel
+from jdbn.finetune import chunks
+from jdbn.finetune.lm import LM, products
+from jdbn.finetune.problem import Problem
+from jdbn.loss import Squared
+from jdbn.model import Model
+from jdbn.series import runs
+from jdbn.series.model import NARXModel
+from jdbn.series.record import LagTable, Record
+
+_CHUNK = 2**21  # derivatives held at once, unless one run needs more
+
+
+def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: int) -> Any:
+    """The model tuned on free runs of `horizon` steps, and the tuner's info.
+
+    The members of an ensemble are each tuned on their own runs.
+    """
+    if not isinstance(model.model, EnsembleModel):
+        return _tuned(model, record, table, lm, horizon)
+    ensemble, shared = model.model, (replace(model, model=None), record, table, lm)
+    if type(ensemble.members) is tuple:
+        members, infos = zip(*(_Member(horizon)(m, *shared) for m in ensemble.members), strict=True)
+        infos = jax.tree.map(lambda *leaves: jnp.stack(leaves), *infos)
+    else:
+        members, infos = parallel.map(_Member(horizon), ensemble.members, *shared)
+    return replace(model, model=replace(ensemble, members=members)), infos
+
+
+class _Member(int):
+    """The tuning of one member over this horizon. Equal horizons share a compilation."""
+
+    def __call__(self, member: Any, model: NARXModel, *shared: Any) -> Any:
+        model, info = tuned(replace(model, model=member), *shared, int(self))
+        return model.model, info
+
+
+@jax.jit(static_argnums=4)
+def _tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: int) -> Any:
+    with jax.default_matmul_precision("highest"):
+        problem = FreeRuns(model, record, table, horizon)
+        network, info = lm.solve(problem, problem.equations)
+    return problem.around(network), replace(info, outputs=None)
+
+
+class FreeRuns(Problem):
+    """A network whose outputs are those of its free runs, in the units that it was trained in."""
+
+    def __init__(self, model: NARXModel, record: Record, table: LagTable, horizon: int) -> None:
+        self.nodes, self.wrapping = jax.tree.flatten(model, lambda node: isinstance(node, Model))
+        found = [node for node in self.nodes if isinstance(node, Model)]
+        if len(found) != 1 or found[0].inputs.centre.ndim > 1 or found[0].targets is None:
+            raise ValueError(
+                "horizon tunes a DBN or an RBF network, or each member of an Ensemble that stands "
+                f"directly inside NARX, but the learner returned {type(model.model).__name__}"
+            )
+        self.centre, self.y, scale = model.span.centre, record.y, found[0].targets.scale
+        self.unit = jnp.where(scale > 0, scale, 1)
+        free = table.weights + table.validation > 0
+        self.starts = runs.starts(*model.lags.pasts(record.x, record.y), record.y, free, horizon)
+        y = jnp.where(free[:, None], self._scaled(record.y), 0)
+        super().__init__(found[0].network, replace(table, y=y, loss=Squared(self.unit, True)))
+        self.horizon = len(self.starts[0])
+
+    def around(self, network: Any) -> NARXModel:
+        """The whole model, with this network in it."""
+        nodes = [replace(n, network=network) if isinstance(n, Model) else n for n in self.nodes]
+        return self.wrapping.unflatten(nodes)
+
+    def outputs(self, theta: Array) -> Array:
+        outputs, _ = runs.run(self._step(theta), *self.starts)
+        return self._scaled(runs.rejoined(outputs, len(self.y)))
+
+    def equations(self, theta: Array, weights: Array) -> tuple[Array, Array]:
+        """The normal equations, summed over chunks of runs."""
+        each = self.horizon * self.y.shape[1] * len(theta)
+        checks.size(f"horizon={self.horizon}", each, "shorten it, or use a smaller network")
+        outputs, past_y = runs.run(self._step(theta), *self.starts)
+        past_u, _, measured = self.starts
+        targets = runs.windows((self.data.y, weights), self.horizon)
+        steps = past_u, past_y, jnp.isnan(measured), self._scaled(outputs), *targets
+
+        def term(chunk: Any) -> tuple[Array, Array]:
+            past_u, past_y, free, *rows = (array.swapaxes(0, 1) for array in chunk)
+            slopes = self._slopes(theta, past_u, past_y, free) / self.unit[:, None]
+            slopes, fitted, y, weight = (lax.collapse(a, 0, 2) for a in (slopes, *rows))
+            return products(self.data.loss, fitted, jnp.moveaxis(slopes, 2, 0), y, weight)
+
+        by_run = [array.swapaxes(0, 1) for array in steps]
+        return chunks.total(term, chunks.split(by_run, max(_CHUNK // each, 1)))
+
+    def _slopes(self, theta: Array, past_u: Array, past_y: Array, free: Array) -> Array:
+        """`dy[t]/dθ = ∂y[t]/∂θ + Σ_k ∂y[t]/∂y[t-k] · dy[t-k]/dθ`: (steps, runs, outputs, θ)."""
+
+        def one(theta: Array, past_u: Array, past_y: Array) -> Array:
+            return self._step(theta)(past_u[None], past_y[None])[0]
+
+        partials = jax.vmap(jax.jacrev(one, (0, 2)), (None, 0, 0))
+
+        def advance(past: Array, now: Any) -> tuple[Array, Array]:
+            direct, through = partials(theta, *now[:2])
+            slopes = direct + jnp.einsum("rolp,rlpw->row", through, past)
+            return runs.pushed(jnp.where(now[2][..., None], slopes, 0), past), slopes
+
+        start = jnp.zeros((*past_y.shape[1:], len(theta)), theta.dtype)
+        return lax.scan(advance, start, (past_u, past_y, free))[1]
+
+    def _step(self, theta: Array) -> runs.Step:
+        return self.around(self.at(theta)).bounded(self.y)
+
+    def _scaled(self, y: Array) -> Array:
+        return (y - self.centre) / self.unit

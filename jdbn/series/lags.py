@@ -1,0 +1,93 @@
+"""Which past values a model reads, and the table that they make."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn import checks
+from jdbn.series.reading import numbers
+from jdbn.tree import pytree, static
+
+
+@pytree
+class Lags:
+    """Row t reads y[t-1], ..., y[t-y], then u[t-delay], ..., u[t-delay-u+1].
+
+    Attributes:
+        window: How many past values of y are decomposed to give its lags, or zero.
+        real: For a padded model, the real numbers of lags within `y` and `u`.
+    """
+
+    y: int = static()
+    u: int = static()
+    delay: int = static(0)
+    window: int = static(0)
+    real: Array | None = None
+
+    @property
+    def memory(self) -> int:
+        """How many past values of y a step takes."""
+        return self.window or self.y
+
+    @property
+    def counts(self) -> tuple[Any, Any]:
+        """The real numbers of lags of y and of u."""
+        if self.real is None:
+            return self.y, self.u
+        y, u = self.real.astype(int)
+        return y, u * (self.u > 0)
+
+    @property
+    def reach(self) -> Any:
+        """The first row that has all its lags."""
+        y, u = self.counts
+        return numbers(self).maximum(self.window or y, (self.delay + u - 1) * (u > 0))
+
+    def pasts(self, u: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's past u and y, (rows, lags, columns), latest first; NaN before the start."""
+        return earlier(u, self.delay, self.u), earlier(y, 1, self.memory)
+
+    def complete(self, u: Any, y: Any) -> Any:
+        """Whether each row's lags all exist."""
+        lags_y, lags_u = self.counts
+        return _whole(y, 1, self.window or lags_y) & _whole(u, self.delay, lags_u)
+
+    def table(self, past_u: Array, past_y: Array) -> Array:
+        """A learner's inputs. Real lags come first, so a padded model sees them where it would."""
+        flat_u, flat_y = (
+            past.reshape(len(past), past.shape[1] * past.shape[2]) for past in (past_u, past_y)
+        )
+        x = jnp.concatenate([flat_y, flat_u], 1)
+        if self.real is None:
+            return x
+        own, inputs = self.counts[0] * past_y.shape[2], self.counts[1] * past_u.shape[2]
+        column = jnp.arange(x.shape[1])
+        source = jnp.where(column < own, column, column - own + flat_y.shape[1])
+        return jnp.where(column < own + inputs, jnp.take(x, source, 1, mode="clip"), 0)
+
+    def last(self, past_y: Array) -> Array:
+        """The latest value of y, or zero if the model reads none."""
+        if not self.y:
+            return jnp.zeros((*past_y.shape[:-2], past_y.shape[-1]), past_y.dtype)
+        return jnp.where(self.counts[0] > 0, past_y[..., 0, :], 0)
+
+
+def earlier(values: Array, first: int, count: int) -> Array:
+    """`values[t - first - k]` for k below `count`: (rows, count, columns), NaN before the start."""
+    checks.size(f"{count:,} lags of {len(values):,} rows", count * values.size, "use fewer lags")
+    padded = jnp.pad(values, ((first + count, 0), (0, 0)), constant_values=jnp.nan)
+    return padded[jnp.arange(len(values))[:, None] + count - jnp.arange(count)]
+
+
+def present(values: Any) -> Any:
+    """Whether each row of a table is free of gaps."""
+    return numbers(values).isfinite(values).all(1)
+
+
+def _whole(values: Any, first: int, count: Any) -> Any:
+    """Whether the `count` rows that end `first` before each row are all present."""
+    xp = numbers(values, count)
+    total = xp.append(0, xp.cumsum(present(values)))
+    end = xp.arange(len(values)) + 1 - first
+    return total[xp.maximum(end, 0)] - total[xp.maximum(end - count, 0)] == count

@@ -1,0 +1,139 @@
+"""What users do with a model of a series: predict one step, simulate, and forecast."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbn import checks
+from jdbn.series import reading
+from jdbn.series.lags import present
+from jdbn.series.model import NARXModel, leading, mean
+from jdbn.series.reading import numbers
+
+
+class DivergenceError(checks.FitError):
+    """A free run blew up. `run` holds it, with NaN from there on, as a transformation returns it."""
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+def one_step(model: Any, u: Any, y: Any = None) -> Any:
+    """Predict each row of y from the rows before it, and from u; NaN where the lags do not exist.
+
+    A list of records gives a list. A soft sensor needs no y.
+
+    >>> import jdbn
+    >>> y = 0.9 ** np.arange(100)
+    >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=1))
+    >>> np.round(one_step(model, None, y)[:3], 2).tolist()
+    [nan, 0.9..., 0.81...]
+    """
+    own = leading(model)
+    if y is None and own.lags.y:
+        raise ValueError("y is None, but the model reads its past values: give y, or use simulate")
+    results = []
+    for inputs, outputs in reading.records(u, y):
+        if outputs is None:
+            outputs = np.full((checks.row_count("u", inputs), own.outputs.inputs), np.nan, "f")
+        tables = reading.aligned(inputs, outputs, (own.schema, own.outputs))
+        results.append(ahead(model, *tables, 1))
+    return results if reading.several(u if y is None else y) else results[0]
+
+
+def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
+    """The free run over the rows of u: it begins with `y_start`, and then reads its own outputs.
+
+    It is differentiable in u, `y_start` and the model.
+
+    Raises:
+        DivergenceError: The run left a thousand times the range of y. Under a transformation it
+            is NaN from there on instead.
+    """
+    own = leading(model)
+    if u is None:
+        raise ValueError("u is None: for a model with no inputs, use jdbn.series.forecast")
+    u = reading.table("u", u, own.schema, checks.row_count("u", u))
+    if y_start is None and not own.lags.y:
+        return one_step(model, u)
+    y = _history("y_start", np.zeros((0, own.outputs.inputs)) if y_start is None else y_start, own)
+    if len(y) > len(u):
+        raise ValueError(f"y_start has {len(y)} rows and u {len(u)}: they begin at the same time")
+    return _run(model, u, y, 0)
+
+
+def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
+    """The `steps` values that follow y. It raises as `simulate` does.
+
+    Args:
+        u: Inputs that begin with y and go on for `steps` more rows, less the model's delay. If
+            the model reads only the present input, those `steps` rows alone will do.
+    """
+    own = leading(model)
+    checks.count("steps", steps)
+    y = _history("y", y, own)
+    rows = len(y) + steps
+    checks.size(f"steps={steps:,}", rows * (own.lags.u * own.schema.inputs + 1), "forecast fewer")
+    u = reading.table("u", u, own.schema, rows)
+    only_future = len(u) == steps and own.lags.u + own.lags.delay <= 1
+    if not only_future and not rows - own.lags.delay <= len(u) <= rows:
+        raise ValueError(
+            f"u has {len(u)} rows: give the {len(y)} rows of y's time and the next {steps}"
+        )
+    padding = (len(y), 0) if only_future else (0, rows - len(u))
+    return _run(model, numbers(u).pad(u, (padding, (0, 0)), constant_values=np.nan), y, len(y))
+
+
+@jax.jit(static_argnums=3)
+def ahead(model: Any, u: Array, y: Array, steps: int) -> Array:
+    """Each row of checked tables, predicted from the y known `steps` rows before."""
+    u, y = _promoted(model, u, y)
+    return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, steps), model))
+
+
+def _history(name: str, y: Any, model: NARXModel) -> Any:
+    if not hasattr(y, "columns") and model.outputs.is_row(y):
+        y = checks.numeric(name, y).reshape(1, -1)
+    return reading.table(name, y, model.outputs)
+
+
+def _run(model: Any, u: Any, y: Any, first: int) -> Array:
+    """Rows from `first` on of the free run that follows y."""
+    if checks.traced(model, u, y):
+        return _continued(model, u, y, first)
+    lags = leading(model).lags
+    lags = jax.tree.map(lambda real: np.max(real.reshape(-1, 2), 0), jax.device_get(lags))
+    filled = np.concatenate([y, np.zeros((len(u) - len(y), y.shape[1]))])
+    missing = ~lags.complete(np.asarray(u), filled)[len(y) :]
+    if missing.any():
+        raise ValueError(
+            f"row {len(y) + missing.argmax()} lacks some of its lags: a free run needs at least "
+            f"{lags.reach} starting values of y, and no NaN in the last of them or in u"
+        )
+    run = _continued(model, u, y, first)
+    if checks.traced(run):
+        return run
+    lost = ~present(np.reshape(np.asarray(run), (len(run), -1)))[len(y) - first :]
+    if lost.any():
+        raise DivergenceError(
+            f"the free run diverged after {lost.argmax()} steps: train the model with horizon=, "
+            "or keep u within the range of training",
+            run,
+        )
+    return run
+
+
+@jax.jit(static_argnums=3)
+def _continued(model: Any, u: Array, y: Array, first: int) -> Array:
+    u, y = _promoted(model, u, y)
+    run = jnp.concatenate([y, mean(lambda one: one.continued(u, y), model)])
+    return leading(model).schema.shaped(run[first:])
+
+
+def _promoted(model: Any, u: Array, y: Array) -> tuple[Array, Array]:
+    dtype = jnp.result_type(leading(model).span.centre, u, y)
+    return u.astype(dtype), y.astype(dtype)

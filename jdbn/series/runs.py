@@ -1,0 +1,64 @@
+"""Feeding a model its own outputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+Step = Callable[[Array, Array], Array]
+"""The next y of each of a batch of runs, from their past u and past y."""
+
+
+def run(step: Step, past_u: Array, past_y: Array, measured: Any = None, unroll: int = 1) -> Any:
+    """A batch of free runs: each step's outputs, (steps, runs, outputs), and its past y.
+
+    Args:
+        past_u: (steps, runs, lags, inputs).
+        past_y: Where each run starts, (runs, lags, outputs).
+        measured: Values to feed back in place of the outputs, where they are not NaN.
+    """
+
+    def advance(past: Array, now: Any) -> tuple[Array, Any]:
+        inputs, known = now
+        outputs = step(inputs, past)
+        fed = outputs if known is None else jnp.where(jnp.isnan(known), outputs, known)
+        return pushed(fed, past), (outputs, past)
+
+    return lax.scan(advance, past_y, (past_u, measured), unroll=unroll)[1]
+
+
+def pushed(latest: Array, past: Array) -> Array:
+    """`past`, (runs, lags, ...), one step on."""
+    return jnp.concatenate([latest[:, None], past], 1)[:, :-1]
+
+
+def windows(rows: Any, horizon: int) -> Any:
+    """Each array's rows cut into consecutive runs, (steps, runs, ...), with zeros at the end."""
+
+    def cut(array: Array) -> Array:
+        steps = min(horizon, len(array))
+        padded = jnp.pad(array, [(0, -len(array) % steps)] + [(0, 0)] * (array.ndim - 1))
+        return padded.reshape(len(padded) // steps, steps, *array.shape[1:]).swapaxes(0, 1)
+
+    return jax.tree.map(cut, rows)
+
+
+def rejoined(runs: Array, rows: int) -> Array:
+    """The inverse of `windows`."""
+    return lax.collapse(runs.swapaxes(0, 1), 0, 2)[:rows]
+
+
+def starts(past_u: Array, past_y: Array, y: Array, free: Array, horizon: int) -> tuple[Any, ...]:
+    """The arguments of `run` for a record cut into runs of `horizon` steps.
+
+    A run follows the measured y through the rows that are not `free`, and goes on from there.
+    """
+    measured = jnp.where(free[:, None], jnp.nan, _filled(y))
+    past_u, measured = windows((_filled(past_u), measured), horizon)
+    return past_u, _filled(past_y[::horizon]), measured
+
+
+def _filled(values: Array) -> Array:
+    return jnp.where(jnp.isfinite(values), values, 0)
