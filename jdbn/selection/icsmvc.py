@@ -1,0 +1,184 @@
+"""ICS-MVC: any learner, on the inputs that MIC finds relevant and not redundant."""
+
+import inspect
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn import checks, random
+from jdbn.checks import Schema
+from jdbn.data import Data
+from jdbn.dbn import DBN
+from jdbn.selection.evidence import Evidence, gather
+from jdbn.selection.mic import MAX_ROWS
+from jdbn.selection.rules import VertexCover
+from jdbn.tree import pytree, static
+from jdbn.wrapper import Wrapper
+
+_MOST_SEARCHES = 100_000  # of the grids of 1000 rows: about ten minutes on one core
+
+
+@pytree
+class SelectedModel:
+    """`model`, behind a `mask` that is one for each kept input and zero for each dropped one.
+
+    It takes the full table. The mask of a failed fit is NaN, and so are its predictions.
+    """
+
+    model: Any
+    mask: Array
+    schema: Schema
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        """The kept inputs: their names if x was a data frame, and otherwise their positions."""
+        names = self.schema.columns or range(self.schema.inputs)
+        return tuple(name for name, on in zip(names, self._one().tolist(), strict=True) if on > 0)
+
+    def predict(self, x: Array) -> Array:
+        """The inner model's predictions."""
+        return self._inner("predict", x)
+
+    def predict_proba(self, x: Array) -> Array:
+        """The inner model's probability for each class."""
+        return self._inner("predict_proba", x)
+
+    def predict_std(self, x: Array) -> Array:
+        """The inner ensemble's standard deviation."""
+        return self._inner("predict_std", x)
+
+    def features(self, x: Array) -> list[Array]:
+        """The inner model's hidden activations."""
+        return self._inner("features", x)
+
+    def _inner(self, method: str, x: Array) -> Any:
+        if not hasattr(self.model, method):
+            raise ValueError(f"{type(self.model).__name__} is not a model that has {method}")
+        return getattr(self.model, method)(_masked(x, self._one()))
+
+    def _one(self) -> Array:
+        if self.mask.ndim > 1:
+            raise ValueError("this is a batch of models: use jax.vmap(jdbn.predict, (0, None))")
+        return self.mask
+
+
+@pytree
+class SelectionInfo:
+    """What was selected, and why.
+
+    Attributes:
+        ok: Whether the data and the inner fit were sound.
+        score: The inner learner's score.
+        kept: Whether each input was kept, (inputs,).
+        relevant: Whether it passed the test of relevance, so that only redundancy could drop it.
+        relevance: Its MIC with the target; with several targets or classes, the highest.
+        matrix: The MIC of each pair of inputs, (inputs, inputs).
+        inner: The inner learner's info.
+    """
+
+    ok: Array
+    score: Array
+    kept: Array
+    relevant: Array
+    relevance: Array
+    matrix: Array
+    inner: Any
+
+
+@pytree
+class ICSMVC(Wrapper):
+    """Drop the irrelevant inputs and thin out the redundant ones, then fit `config` to the rest.
+
+    Only training rows are scored, and at least one input is kept.
+
+    Attributes:
+        config: Any learner. It sees zeros in place of the dropped inputs.
+        rule: Which of the redundant inputs stay: the published `VertexCover()`, or `OneOfEach()`.
+        relevance: The least MIC with the target that an input needs.
+        redundancy: Two inputs are joined if their MIC is at least this share of the larger of
+            their MICs with themselves, which is one unless they have heavy ties.
+        shuffles: An input must also score higher with the target than with this many shuffles of
+            it, which a useless one does once in `shuffles + 1`. Zero turns the test off.
+        rows: The most training rows to score; they are drawn at random.
+    """
+
+    config: Any = DBN()
+    rule: Any = VertexCover()
+    relevance: float = 0.0
+    redundancy: float = 0.99
+    shuffles: int = static(9)
+    rows: int = static(1000)
+
+    def __post_init__(self) -> None:
+        checks.plug_in("config", self.config, "fit")
+        checks.plug_in("rule", self.rule, "__call__")
+        checks.rate("relevance", self.relevance, below=1)
+        checks.rate("redundancy", self.redundancy)
+        checks.count("shuffles", self.shuffles, least=0)
+        checks.count("rows", self.rows, least=4)
+
+    @property
+    def eager(self) -> bool:
+        """Whether the inner learner is faster when `fit` itself is not compiled."""
+        return getattr(self.config, "eager", False)
+
+    def fit(self, key: Array, data: Data, init: Any = None) -> tuple[SelectedModel, SelectionInfo]:
+        """The learner's method. A `SelectedModel` given as `init` keeps its columns."""
+        self._require_fit(data, init)
+        used = data.weights > 0
+        evidence = gather(random.fold(key, 0), data.x, data.y, used, self.rows, self.shuffles)
+        relevant, kept = _choose(evidence, self.rule, self.relevance, self.redundancy)
+        if isinstance(init, SelectedModel):
+            kept, init = init.mask > 0, init.model
+        starts = () if init is None else (init,)
+        mask, seen = _hide(data, kept)
+        model, inner = self.config.fit(random.fold(key, 1), seen, *starts)
+        ok = inner.ok & jnp.isfinite(mask).all()
+        score = jnp.where(ok, inner.score, jnp.inf)
+        info = SelectionInfo(ok, score, kept, relevant, evidence.relevance, evidence.matrix, inner)
+        return SelectedModel(model, mask, data.schema), info
+
+    def _require_fit(self, data: Data, init: Any) -> None:
+        if not data.y.size:
+            raise ValueError("y is None: input selection needs targets")
+        if init is not None and len(inspect.signature(self.config.fit).parameters) < 3:
+            raise ValueError(
+                f"{type(self.config).__name__} cannot train a model further: drop init"
+            )
+        rows, inputs = min(len(data.x), self.rows), data.x.shape[1]
+        if isinstance(init, SelectedModel) and init.schema.inputs != inputs:
+            raise ValueError(f"x has {inputs} columns, init {init.schema.inputs}")
+        searches = inputs * (inputs + 2 * (self.shuffles + 1) * data.y.shape[1])
+        if rows > MAX_ROWS or searches * max(rows / 1000, 0.1) ** 1.8 > _MOST_SEARCHES:
+            raise ValueError(
+                f"MIC of {searches // 2:,} pairs of columns on {rows:,} rows would take too long: "
+                "lower rows= or shuffles=, or give fewer inputs"
+            )
+
+
+@jax.jit
+def _choose(evidence: Evidence, rule: Any, least: Any, redundancy: Any) -> tuple[Array, Array]:
+    """The relevant inputs, and those of them that `rule` keeps."""
+    relevance, significant, matrix = evidence
+    # If no input beats chance, MIC has told us nothing, so none is dropped for that.
+    significant |= ~significant.any()
+    best = jnp.where(significant, relevance, 0).max()
+    relevant = significant & ~(relevance < jnp.minimum(least, best))
+    own = jnp.diagonal(matrix)
+    joined = (matrix >= redundancy * jnp.maximum(own, own[:, None])) & (matrix > 0)
+    joined &= relevant & relevant[:, None] & ~jnp.eye(len(own), dtype=bool)
+    return relevant, relevant & rule(joined, relevance)
+
+
+@jax.jit
+def _hide(data: Data, kept: Array) -> tuple[Array, Data]:
+    """The mask, and the data without the dropped columns. Bad values in those still fail a fit."""
+    mask = jnp.where(data.ok, kept, jnp.nan).astype(data.x.dtype)
+    return mask, replace(data, x=_masked(data.x, kept), unlabelled=_masked(data.unlabelled, kept))
+
+
+def _masked(x: Array, mask: Array) -> Array:
+    return jnp.where(mask == 0, 0, x * mask)
