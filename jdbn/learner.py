@@ -1,8 +1,10 @@
 """The one shape that every learner has, and the one way that any of them is run."""
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks, data, random
@@ -59,6 +61,19 @@ def run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
         )
     eager = on_host(config) or (getattr(config, "eager", False) and not transformed)
     return (_run if eager else _compiled)(key, config, data, *init)
+
+
+def run_without(key: Array, config: Any, data: Data, held: Array, share: Any) -> tuple[Any, ...]:
+    """A model that never saw the `held` rows, its info, and its error on them, or infinity.
+
+    It splits `share` off the other training rows, to choose when to stop.
+    """
+    weights = jnp.where(held > 0, 0, data.weights)
+    own = replace(data, weights=weights, validation=0 * weights, share=share)
+    model, info = run(key, config, own)
+    with jax.default_matmul_precision("highest"):
+        error = data.score(model, held)
+    return model, info, jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
 
 
 def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:

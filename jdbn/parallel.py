@@ -96,7 +96,7 @@ class Runner:
     ) -> None:
         devices = jax.local_devices() if mesh is None else list(mesh.devices.flat)
         vectorise = _vectorised(devices[0]) if vectorise is None else vectorise
-        self.members, self.count = _on_host(members), len(jax.tree.leaves(members)[0])
+        self.load(members)
         self.threaded = len(devices) == 1 and not vectorise
         self.mesh = Mesh(np.array(devices), ("members",))
 
@@ -116,6 +116,10 @@ class Runner:
         self.shared = self._placed(shared)
         spread = _spread.lower(function, vectorise, self.mesh, self._batch(0), self.shared)
         self.compiled = spread.compile()
+
+    def load(self, members: Any) -> None:
+        """Take any number of other members, shaped like the first, with no new compilation."""
+        self.members, self.count = _on_host(members), len(jax.tree.leaves(members)[0])
 
     def chunks(self) -> Iterator[Any]:
         """The results of consecutive members, stacked as NumPy arrays."""

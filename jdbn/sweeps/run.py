@@ -3,11 +3,9 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
@@ -151,12 +149,8 @@ def _split(data: Data, key: Array) -> Data:
 def _fit(member: tuple[Any, Any, Any], data: Data, held: Any) -> tuple[Any, Any, Array]:
     """One member's model, info and error, which is infinite if it failed."""
     config, words, fold = member
-    weights = jnp.where(held[fold] > 0, 0, data.weights)
-    own = replace(data, weights=weights, validation=0 * weights, share=VALIDATION)
-    model, info = learner.run(jax.random.wrap_key_data(words, impl=random.IMPL), config, own)
-    with jax.default_matmul_precision("highest"):
-        error = data.score(model, held[fold])
-    return model, info, jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
+    key = jax.random.wrap_key_data(words, impl=random.IMPL)
+    return learner.run_without(key, config, data, held[fold], VALIDATION)
 
 
 def _looped(config: Any, words: Any, folds: Any, shared: Any) -> Iterator[Any]:
