@@ -1,6 +1,9 @@
 """Deep belief networks for nonlinear systems, in functional JAX."""
 
-from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, selection, series
+import importlib
+import typing
+
+from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, recipes, search, selection, series
 from jdbn.api import features, fit, predict, predict_proba, predict_std
 from jdbn.augment import LWDA
 from jdbn.checks import FitError
@@ -22,6 +25,10 @@ from jdbn.stacking import stack, trim
 from jdbn.storage import load, save
 from jdbn.sweeps import SweepResult, sweep
 from jdbn.tree import pytree, static
+
+if typing.TYPE_CHECKING:
+    from jdbn import plot as plot
+    from jdbn import sklearn as sklearn
 
 __all__ = [
     "CD",
@@ -58,7 +65,9 @@ __all__ = [
     "random",
     "rbf",
     "rbm",
+    "recipes",
     "save",
+    "search",
     "selection",
     "series",
     "stack",
@@ -67,3 +76,14 @@ __all__ = [
     "train_stack",
     "trim",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`jdbn.plot` and `jdbn.sklearn` need extras, so they are imported on first use."""
+    if name not in ("plot", "sklearn"):
+        raise AttributeError(f"module 'jdbn' has no attribute {name!r}")
+    try:
+        return importlib.import_module(f"jdbn.{name}")
+    except ModuleNotFoundError as error:
+        error.add_note(f"jdbn.{name} needs an extra: pip install 'jdbn[{name}]'")
+        raise
