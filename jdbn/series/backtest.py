@@ -1,6 +1,7 @@
 """How well a forecaster would have done, beside persistence and a linear model."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def backtest(
     linear = replace(narx, config=_LINEAR, horizon=None, decompose=None)
 
     predicted = np.full((2, *actual.shape), np.nan)
-    for start, end in zip(edges[:-1], edges[1:], strict=True):
+    for start, end in pairwise(edges):
         for own, one in zip(predicted, (config, linear), strict=True):
             model, _ = api.fit(key, u, y, one, weights=time < start)
             rows = np.s_[start + steps - 1 : end]  # no forecast starts among the training rows

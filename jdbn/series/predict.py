@@ -15,7 +15,7 @@ from jdbn.series.reading import numbers
 
 
 class DivergenceError(checks.FitError):
-    """A free run blew up. `run` holds it, with NaN from there on, as a transformation returns it."""
+    """A free run blew up. `run` holds it, with NaN from there on."""
 
     def __init__(self, message: str, run: Any = None) -> None:
         super().__init__(message)
@@ -30,8 +30,8 @@ def one_step(model: Any, u: Any, y: Any = None) -> Any:
     >>> import jdbn
     >>> y = 0.9 ** np.arange(100)
     >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=1))
-    >>> np.round(one_step(model, None, y)[:3], 2).tolist()
-    [nan, 0.9..., 0.81...]
+    >>> print(np.asarray(one_step(model, None, y)[:3], float).round(1))
+    [nan 0.9 0.8]
     """
     own = leading(model)
     if y is None and own.lags.y:

@@ -85,21 +85,26 @@ def _require_even_steps(name: str, value: Any) -> None:
     """Lags count rows, so a pandas index of dates or numbers must rise evenly."""
     if not _has_index(value) or len(value) < 3:
         return
-    import pandas
-
     index, kind = value.index, value.index.inferred_type
     remedy = "sort it, and put NaN in the absent rows, as by .asfreq('D') or .reindex(...)"
     if kind in ("integer", "floating"):
         steps = np.diff(np.asarray(index, float))
-        even = np.allclose(steps, np.median(steps), rtol=0.25, atol=0)
+        even = np.allclose(steps, np.median(steps), rtol=0.25, atol=0)  # times may be rounded
         remedy += "; if the index is not time, use .reset_index(drop=True)"
     elif kind in ("period", "date", "datetime", "datetime64", "timedelta64"):
-        index = index.to_timestamp() if kind == "period" else pandas.Index(index)
-        index = pandas.DatetimeIndex(index) if kind in ("date", "datetime") else index
-        even = index.inferred_freq is not None or np.ptp(np.diff(index.values)) == 0
-        months = getattr(index, "year", 0) * 12 + getattr(index, "month", index.argsort() * 0)
-        even |= len(set(np.diff(months))) == 1 and months[0] != months[1]  # any day of the month
+        even = any(np.ptp(np.diff(ticks)) == 0 < ticks[1] - ticks[0] for ticks in _clocks(index))
+        even |= kind != "period" and getattr(index, "freq", None) is not None  # as business days
     else:
         return
     if not (even and index.is_monotonic_increasing and index.is_unique):
         raise ValueError(f"the index of {name} skips, repeats or reverses steps of time: {remedy}")
+
+
+def _clocks(index: Any) -> list[np.ndarray]:
+    """An index of times as whole numbers: on its own clock, on the local one, and in months."""
+    import pandas
+
+    if index.inferred_type in ("period", "timedelta64"):
+        return [index.asi8]
+    dates: Any = pandas.DatetimeIndex(index)
+    return [dates.asi8, dates.tz_localize(None).asi8, np.array(dates.year * 12 + dates.month)]

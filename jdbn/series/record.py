@@ -105,6 +105,8 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
         raise ValueError("y is None: give the series to model; it is u that may be None")
     records = reading.records(u, y)
     rows = sum(checks.row_count("y", y) for _, y in records)
+    if rows == 0:
+        raise ValueError("y has no rows")
     weights = np.ones(rows) if weights is None else _per_row("weights", weights, rows)
     pair = isinstance(validation, tuple) or (isinstance(validation, list) and len(records) == 1)
     if pair and len(validation) == 2:
@@ -132,6 +134,4 @@ def _per_row(name: str, value: Any, rows: int) -> Any:
     """Weights for the joined records, given as one vector or as one for each record."""
     if isinstance(value, list | tuple) and reading.several(value):
         value = numbers(value).concatenate([checks.numeric(name, part) for part in value])
-    if rows == 0:
-        raise ValueError("y has no rows")
     return checks.row_weights(name, value, rows)
