@@ -1,0 +1,11 @@
+"""Pictures of fits, sweeps, modes and RBMs. They need the extra `jdbn[plot]`.
+
+Each function draws on a new matplotlib figure, or on the `figure` or subfigure that you give it,
+and returns that figure.
+"""
+
+from jdbn.plot.comparisons import search, sweep
+from jdbn.plot.curves import fit, modes, series, training
+from jdbn.plot.grids import filters, images, mic
+
+__all__ = ["filters", "fit", "images", "mic", "modes", "search", "series", "sweep", "training"]

@@ -1,0 +1,142 @@
+"""The scikit-learn face: `DBNRegressor` and `DBNClassifier`. It needs the extra `jdbn[sklearn]`."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jdbn import api, checks, learner
+from jdbn.data import VALIDATION
+from jdbn.dbn import DBN
+
+__all__ = ["DBNClassifier", "DBNRegressor"]
+
+_FEWEST_ROWS = 256
+_SMALL_TABLE = 2**18  # numbers; below this, to double a fit's work costs less than to compile it
+_FLOATS: Any = [np.float64, np.float32]
+
+
+class _Estimator(BaseEstimator):
+    def __init__(
+        self,
+        hidden: tuple[int, ...] | None = None,
+        *,
+        config: Any = None,
+        validation: float = VALIDATION,
+        random_state: Any = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.config = config
+        self.validation = validation
+        self.random_state = random_state
+
+    def _learner(self) -> Any:
+        config = DBN() if self.config is None else self.config
+        checks.plug_in("config", config, "fit")
+        if learner.reader(config):
+            raise ValueError("config reads a series, whose rows must stay in order: use jdbn.fit")
+        return config if self.hidden is None else _with_field(config, "hidden", self.hidden)
+
+    def _fit(self, config: Any, x: Any, y: Any, weights: Any) -> Self:
+        if isinstance(self.validation, tuple | list) or np.ndim(self.validation):
+            raise ValueError("validation must be a fraction: to name the rows, use jdbn.fit")
+        weights = np.ones(len(x)) if weights is None else weights
+        if not np.any(checks.numeric("sample_weight", weights)):
+            raise ValueError("sample_weight is zero for every row: give some a positive weight")
+        weights = checks.row_weights("sample_weight", weights, len(x))
+        key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
+        x, y, weights = (_padded(values, _bucket(*x.shape)) for values in (x, y, weights))
+        fitted = api.fit(key, x, y, config, weights=weights, validation=self.validation)
+        self.model_, self.info_ = fitted
+        return self
+
+    def _apply(self, method: Any, table: Any) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        x: Any = validate_data(self, table, reset=False, dtype=_FLOATS)
+        return np.asarray(method(self.model_, _padded(x, _bucket(*x.shape))))[: len(x)]
+
+
+class DBNRegressor(RegressorMixin, _Estimator):
+    """A deep belief network, or any other learner, for one target or many.
+
+    Args:
+        hidden: The layers' widths, in place of those of `config`.
+        config: Any learner of a table; by default, `jdbn.DBN()`.
+        validation: The fraction of the rows that chooses when to stop.
+        random_state: A seed, a `RandomState` or None.
+
+    Attributes:
+        model_: The fitted model, for `jdbn.save` and `jdbn.features`.
+        info_: The fit's info.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X, with y of shape (rows,) or (rows, outputs)."""
+        x, y = validate_data(self, X, y, dtype=_FLOATS, multi_output=True, y_numeric=True)
+        config = self._learner()
+        if learner.classes(config):
+            raise ValueError("config has classes: use DBNClassifier")
+        return self._fit(config, x, checks.numeric("y", y), sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predictions in y's units and shape."""
+        return self._apply(api.predict, X).astype(float)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class DBNClassifier(ClassifierMixin, _Estimator):
+    """The classifier, with the arguments of `DBNRegressor`. Labels may be of any kind.
+
+    It sets the `classes` of `config` itself. `classes_` orders the columns of `predict_proba`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows of X and their labels y."""
+        x, y = validate_data(self, X, y, dtype=_FLOATS)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError("y has only one class: a classifier needs at least two")
+        self._fit(_with_field(self._learner(), "classes", len(classes)), x, labels, sample_weight)
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest label of each row."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability: (rows, classes)."""
+        chances = self._apply(api.predict_proba, X).astype(float)
+        return chances / chances.sum(1, keepdims=True)  # to sum to one in float64 too
+
+
+def _with_field(config: Any, name: str, value: Any) -> Any:
+    """`config` with this field set, in itself or in the learner that it wraps."""
+    fields = {field.name for field in dataclasses.fields(config)}
+    if name in fields:
+        return dataclasses.replace(config, **{name: value})
+    if "config" not in fields:
+        raise ValueError(f"{type(config).__name__} has no field {name} to set to {value!r}")
+    return dataclasses.replace(config, config=_with_field(config.config, name, value))
+
+
+def _bucket(rows: int, columns: int) -> int:
+    """One of a few sizes, so that folds share a compilation. A large table grows by at most 1/8."""
+    power = max(1 << (rows - 1).bit_length(), _FEWEST_ROWS)
+    step = power if rows * columns <= _SMALL_TABLE else power // 16
+    return rows + -rows % step
+
+
+def _padded(values: Any, rows: int) -> np.ndarray:
+    return np.pad(values, [(0, rows - len(values))] + [(0, 0)] * (values.ndim - 1))
