@@ -43,6 +43,10 @@ class Problem:
         """What the penalty multiplies: `Σ decay · (theta - anchor)²`."""
         return (theta - self.anchor) ** 2 @ self.decay
 
+    def redundancy(self, outputs: Array, weights: Array) -> Array | float:
+        """How many rows' errors tell as much as one independent error."""
+        return 1.0
+
     def at(self, theta: Array) -> Network:
         """The network with these weights."""
         layers = [Layer(m[:, :-1].T, m[:, -1]) for m in self.matrices(theta)]

@@ -1,24 +1,27 @@
 """Training on simulation error: Levenberg-Marquardt through free runs."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks, parallel
+from jdbn import checks, linalg, parallel
 from jdbn.ensemble import EnsembleModel
 from jdbn.finetune import chunks
 from jdbn.finetune.lm import LM, products
 from jdbn.finetune.problem import Problem
-from jdbn.loss import Squared
+from jdbn.loss import Squared, average
 from jdbn.model import Model
+from jdbn.network import Network
+from jdbn.scaling import inverse
 from jdbn.series import runs
 from jdbn.series.model import NARXModel
 from jdbn.series.record import LagTable, Record
 
 _CHUNK = 2**21  # derivatives held at once, unless one run needs more
+_RIDGE = 1e-3  # on the variance of scaled inputs, so that whitening does not raise their noise
 
 
 def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: int) -> Any:
@@ -37,11 +40,14 @@ def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: in
     return replace(model, model=replace(ensemble, members=members)), infos
 
 
-class _Member(int):
-    """The tuning of one member over this horizon. Equal horizons share a compilation."""
+@dataclass(frozen=True)
+class _Member:
+    """The tuning of one member. Equal horizons share a compilation, as closures would not."""
+
+    horizon: int
 
     def __call__(self, member: Any, model: NARXModel, *shared: Any) -> Any:
-        model, info = tuned(replace(model, model=member), *shared, int(self))
+        model, info = tuned(replace(model, model=member), *shared, self.horizon)
         return model.model, info
 
 
@@ -54,7 +60,11 @@ def _tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: i
 
 
 class FreeRuns(Problem):
-    """A network whose outputs are those of its free runs, in the units that it was trained in."""
+    """A network whose outputs are those of its free runs, in the units that it was trained in.
+
+    Lags are nearly collinear, and what matters lies in their differences, which damping and
+    rounding would swamp. So `theta` holds the weights of whitened inputs.
+    """
 
     def __init__(self, model: NARXModel, record: Record, table: LagTable, horizon: int) -> None:
         self.nodes, self.wrapping = jax.tree.flatten(model, lambda node: isinstance(node, Model))
@@ -69,8 +79,16 @@ class FreeRuns(Problem):
         free = table.weights + table.validation > 0
         self.starts = runs.starts(*model.lags.pasts(record.x, record.y), record.y, free, horizon)
         y = jnp.where(free[:, None], self._scaled(record.y), 0)
-        super().__init__(found[0].network, replace(table, y=y, loss=Squared(self.unit, True)))
+        x = found[0].inputs.apply(table.x)
+        x -= average(x, table.weights)
+        covariance = (x.T * table.weights) @ x / table.weights.sum() + _RIDGE * jnp.eye(x.shape[1])
+        self.root = linalg.inverse_root(covariance.astype(x.dtype))
+        network = _mixed(found[0].network, self.root @ covariance.astype(x.dtype))
+        super().__init__(network, replace(table, y=y, loss=Squared(self.unit, True)))
         self.horizon = len(self.starts[0])
+
+    def at(self, theta: Array) -> Any:
+        return _mixed(super().at(theta), self.root.T)
 
     def around(self, network: Any) -> NARXModel:
         """The whole model, with this network in it."""
@@ -80,6 +98,12 @@ class FreeRuns(Problem):
     def outputs(self, theta: Array) -> Array:
         outputs, _ = runs.run(self._step(theta), *self.starts)
         return self._scaled(runs.rejoined(outputs, len(self.y)))
+
+    def redundancy(self, outputs: Array, weights: Array) -> Array:
+        """`(1 + ρ) / (1 - ρ)`, for the correlation ρ of successive errors."""
+        errors = jnp.where(weights[:, None] > 0, outputs - self.data.y, 0)
+        rho = jnp.vdot(errors[1:], errors[:-1]) * inverse(jnp.vdot(errors, errors))
+        return jnp.clip((1 + rho) * inverse(1 - rho), 1, self.horizon)
 
     def equations(self, theta: Array, weights: Array) -> tuple[Array, Array]:
         """The normal equations, summed over chunks of runs."""
@@ -120,3 +144,14 @@ class FreeRuns(Problem):
 
     def _scaled(self, y: Array) -> Array:
         return (y - self.centre) / self.unit
+
+
+def _mixed(network: Any, matrix: Array) -> Any:
+    """The network with `matrix` applied to every weight on its inputs. An RBF network has none."""
+    if not isinstance(network, Network):
+        return network
+    first, *rest, head = network.params
+    if network.skip:
+        features, inputs = jnp.split(head.w, [-len(matrix) % len(head.w)])
+        head = replace(head, w=jnp.concatenate([features, matrix @ inputs]))
+    return network.with_params((replace(first, w=matrix @ first.w), *rest, head))

@@ -44,7 +44,7 @@ def test_gaps_leave_gradients_finite(model, first_order):
 def test_divergence_is_reported(ridge):
     y = 1.02 ** np.arange(300)
     model, _ = jdbn.fit(KEY, None, y, NARX(ridge, y_lags=1))
-    with pytest.raises(series.DivergenceError, match="diverged after 34. steps") as raised:
+    with pytest.raises(series.DivergenceError, match=r"diverged after 34. steps") as raised:
         series.forecast(model, y, 400)
     traced = jax.jit(lambda m: series.forecast(m, y, 400))(model)
     np.testing.assert_allclose(traced, raised.value.run, rtol=1e-3)
