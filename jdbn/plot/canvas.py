@@ -42,4 +42,6 @@ def error_scale(values: np.ndarray) -> str:
 
 def whole_ticks(axis: Any) -> None:
     """Put ticks on whole numbers only."""
-    axis.set_major_locator(ticker.MaxNLocator("auto", integer=True, min_n_ticks=1))
+    axis.set_major_locator(
+        ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )

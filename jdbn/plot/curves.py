@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from matplotlib import dates
 
 from jdbn import checks
 from jdbn.dbn import DBNInfo
@@ -49,6 +50,8 @@ def series(y: Any, predicted: Any, *, time: Any = None, figure: Any = None) -> A
         _dot_lone_values(top, bottom)
         top.set_title(_title(name, actual, guess), loc="left", **PLAIN)
         bottom.set_ylabel("residual")
+    if isinstance(ticks := panels[-1].xaxis.get_major_locator(), dates.DateLocator):
+        panels[-1].xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
     panels[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
     return figure
 
