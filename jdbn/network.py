@@ -69,7 +69,7 @@ class Network:
             for layer, inputs, width in zip(hidden, reads, widths, strict=False)
         ]
         padding = np.arange(widths[-1], self.masks[-1].shape[-1])
-        head = Layer(jnp.asarray(np.delete(head.w, padding, -2)), head.b)
+        head = Layer(jax.device_put(np.delete(head.w, padding, -2)), head.b)
 
         def cut(units: Any, mask: Array, width: int) -> Any:
             return jax.tree.map(lambda a: a[..., :width] if a.shape == mask.shape else a, units)
