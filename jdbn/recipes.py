@@ -83,7 +83,8 @@ def vsp_dr_dbn(**settings: Any) -> DBN:
 
 def edbn_ampso(**settings: Any) -> PSO:
     """A DBN of continuous units, with its structure found by adaptive-mutation PSO."""
-    return _set(PSO(bp_dbn(visible=Continuous(), units=Continuous()), budget=32), settings)
+    units = Continuous(gain=2.0, rate=0.01)  # a faster rate flattens the units
+    return _set(PSO(bp_dbn(visible=units, units=units), budget=32), settings)
 
 
 def greedy_dbn(**settings: Any) -> Greedy:

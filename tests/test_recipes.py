@@ -1,0 +1,72 @@
+import jax
+import numpy as np
+import pytest
+
+import jdbn
+from jdbn import recipes
+
+KEY = jax.random.key(0)
+TABLES = [name for name in recipes.__all__ if name != "meemd_dbn_sa"]
+
+
+def rmse(predicted, actual):
+    return np.sqrt(np.mean((predicted - actual) ** 2))
+
+
+def least_squares(x, y, x_test):
+    return np.c_[x_test, np.ones(len(x_test))] @ np.linalg.lstsq(np.c_[x, np.ones(len(x))], y)[0]
+
+
+def reloaded(model, folder):
+    jdbn.save(folder / "model", model)
+    return jdbn.load(folder / "model")
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_fits_saves_and_beats_a_linear_model_on_the_plant(name, tmp_path):
+    x, y, *_ = jdbn.datasets.plant()
+    x_test, y_test, *_ = jdbn.datasets.plant(1)
+    config = getattr(recipes, name)()
+    if isinstance(config, jdbn.search.Search):
+        config = getattr(recipes, name)(budget=4, finalists=1)
+    model, _ = jdbn.fit(KEY, x, y, config)
+    predicted = jdbn.predict(model, x_test)
+    np.testing.assert_array_equal(jdbn.predict(reloaded(model, tmp_path), x_test), predicted)
+    assert rmse(predicted, y_test) < 0.9 * rmse(least_squares(x, y, x_test), y_test)
+
+
+def test_the_forecaster_fits_saves_and_beats_a_linear_model_on_the_logistic_map(tmp_path):
+    y = np.full(600, 0.3)
+    for t in range(599):
+        y[t + 1] = 3.9 * y[t] * (1 - y[t])
+    parts = jdbn.emd.MEEMD(window=32, modes=2, trials=4, order=4)
+    config = recipes.meemd_dbn_sa(budget=2, finalists=1, depth=(1, 2), decompose=parts)
+    model, info = jdbn.fit(KEY, None, y[:450], config)
+    assert [len(part.candidates) for part in info.learner] == [2, 2, 2]
+    predicted = jdbn.series.one_step(model, None, y)
+    np.testing.assert_array_equal(
+        jdbn.series.one_step(reloaded(model, tmp_path), None, y), predicted
+    )
+    lags = np.lib.stride_tricks.sliding_window_view(y[:-1], 4)
+    linear = least_squares(lags[:446], y[4:450], lags[446:])
+    assert rmse(predicted[450:], y[450:]) < 0.9 * rmse(linear, y[450:])
+
+
+@pytest.mark.parametrize("name", recipes.__all__)
+def test_networks_are_plain(name):
+    config = getattr(recipes, name)()
+    while hasattr(config, "config"):
+        config = config.config
+    assert isinstance(config, jdbn.RBF) or not (config.skip or config.gate or config.robust)
+
+
+def test_a_keyword_reaches_the_innermost_config_that_has_it():
+    narx = recipes.meemd_dbn_sa(y_lags=24, budget=5, finetune=jdbn.PLSR())
+    assert (narx.y_lags, narx.config.budget, narx.config.config.finetune) == (24, 5, jdbn.PLSR())
+    assert narx.finetune == jdbn.NARX().finetune
+    assert all(getattr(recipes, name)(classes=3).classes == 3 for name in TABLES)
+    assert recipes.ics_mvc_dbn(config=jdbn.RBF(), classes=2).config == jdbn.RBF(classes=2)
+    with pytest.raises(ValueError, match=r"no setting 'hiden': it takes .*hidden"):
+        recipes.lwda_dbn(hiden=(8,))
+    with pytest.raises(ValueError, match="not a classifier"):
+        recipes.meemd_dbn_sa(classes=2)
