@@ -41,6 +41,8 @@ class Data:
     loss: Loss
     schema: Schema
 
+    caution = 1.0  # multiplies the evidence that the gate asks of a network
+
     @property
     def pool(self) -> Array:
         """Weights of all the rows that may be trained on, once stopping is chosen."""

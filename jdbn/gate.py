@@ -23,6 +23,6 @@ def clearly_better(outputs: Array, baseline: Array, data: Data) -> Array:
     rows = judges.sum() ** 2 / (judges**2).sum()
     gain = average(old - new, judges)
     variance = average((old - new - gain) ** 2, judges)
-    steady = (gain > 0) & (gain**2 * (rows - 1) > _STANDARD_ERRORS**2 * variance)
-    vast = rows * jnp.log(average(old, judges) / average(new, judges)) > _LIKELIHOOD_RATIO
-    return steady | vast
+    steady = (gain > 0) & (gain**2 * (rows - 1) > data.caution * _STANDARD_ERRORS**2 * variance)
+    ratio = rows * jnp.log(average(old, judges) / average(new, judges))
+    return steady | (ratio > data.caution * _LIKELIHOOD_RATIO)

@@ -22,6 +22,7 @@ from jdbn.series.record import LagTable, Record
 
 _CHUNK = 2**21  # derivatives held at once, unless one run needs more
 _RIDGE = 1e-3  # on the variance of scaled inputs, so that whitening does not raise their noise
+_SKIP_DECAY = 1e5
 
 
 def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: int) -> Any:
@@ -85,6 +86,9 @@ class FreeRuns(Problem):
         self.root = linalg.inverse_root(covariance.astype(x.dtype))
         network = _mixed(found[0].network, self.root @ covariance.astype(x.dtype))
         super().__init__(network, replace(table, y=y, loss=Squared(self.unit, True)))
+        # Hidden units are bounded, so only the skip path can make a run diverge. Left free, it
+        # turns unstable wherever they can hold it in check within the range of training.
+        self.decay = jnp.where(self.anchor != 0, _SKIP_DECAY, self.decay)
         self.horizon = len(self.starts[0])
 
     def at(self, theta: Array) -> Any:

@@ -1,0 +1,115 @@
+"""Forecasts of real series, beside persistence, ridge and boosting."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+import jdbn
+from bench import peers
+from bench.harness import Row, clock, figure, rmse, seconds, spread, study
+from jdbn import NARX, datasets, series
+
+FORECASTERS = {
+    "phosphorus": NARX(y_lags=2),
+    "ammonia": NARX(y_lags=2),
+    "co2": NARX(y_lags=24),
+    "wind": NARX(y_lags=7, delay=1),
+    "pm25_beijing": NARX(y_lags=6, u_lags=2, delay=1),
+    "pm25_hangzhou": NARX(y_lags=7, delay=1),
+    "debutanizer": NARX(y_lags=4, u_lags=4),
+}
+
+
+def lagged(u: Any, y: np.ndarray, narx: NARX) -> np.ndarray:
+    """The lags that `narx` reads, for the peers: y's, latest first, and then u's."""
+    u = np.zeros((len(y), 0)) if u is None else u.reshape(len(y), -1)
+    shifts = [(y[:, None], k + 1) for k in range(narx.y_lags)]
+    shifts += [(u, narx.delay + k) for k in range(narx.u_lags)]
+    return np.hstack(
+        [np.pad(a, ((k, 0), (0, 0)), constant_values=np.nan)[: len(y)] for a, k in shifts]
+    )
+
+
+@study
+def real_series(quick: bool, names: tuple[str, ...] = tuple(FORECASTERS)) -> Iterator[Row]:
+    """One-step test RMSE of the default on seven series, over 5 seeds.
+
+    The first 75 % of the calendar trains. The peers predict the change from the last value.
+    """
+    for name in names[: 1 if quick else None]:
+        (u, y, *_), narx = getattr(datasets, name)(), FORECASTERS[name]
+        x, past = lagged(u, y, narx), np.arange(len(y)) < int(0.75 * len(y))
+        whole = np.isfinite(x).all(1) & np.isfinite(y)
+        train, test, change = whole & past, whole & ~past, y - x[:, 0]
+
+        ours, boosting = [], []
+        for seed in range(1 if quick else 5):
+            model, _ = jdbn.fit(jax.random.key(seed), u if u is None else u[past], y[past], narx)
+            ours.append(rmse(np.asarray(series.one_step(model, u, y))[test], y[test]))
+            trees = peers.boosting(seed).fit(x[train], change[train])
+            boosting.append(rmse(trees.predict(x[test]), change[test]))
+        ridge = rmse(peers.ridge().fit(x[train], change[train]).predict(x[test]), change[test])
+        yield {
+            "Series": f"`{name}`",
+            "`NARX`": spread(ours),
+            "Persistence": figure(rmse(0, change[test])),
+            "Ridge": figure(ridge),
+            "Boosting": figure(float(np.median(boosting))),
+            "To the better": f"{np.median(ours) / min(ridge, np.median(boosting)):.3f}",
+        }
+
+
+def _filled(y: np.ndarray, model: Any) -> np.ndarray:
+    """Each gap of 20 as the model's forecast, bent to meet the first value after it."""
+    fills = []
+    for start in np.flatnonzero(np.isnan(y))[::20]:
+        ahead = np.asarray(series.forecast(model, y[start - 100 : start], 21))
+        miss = y[start + 20] - ahead[20] if start + 20 < len(y) else 0
+        fills.append(ahead[:20] + miss * np.arange(1, 21) / 21)
+    return np.concatenate(fills)
+
+
+@study
+def cats(quick: bool) -> Iterator[Row]:
+    """Mean squared error on the CATS gaps, over 5 seeds: E1 on all 100, E2 on the first 80.
+
+    The lags and the horizon are those that forecast the end of the known series best.
+    """
+    y, hidden = datasets.cats()
+    time, known = np.arange(len(y)), np.isfinite(y)
+    configs = [NARX(y_lags=lags) for lags in (5, 10, 20, 40, 80)[: 1 if quick else None]]
+    configs += [] if quick else [replace(config, horizon=20) for config in configs]
+    fills = []
+    for key in jax.random.split(jax.random.key(0), 1 if quick else 5):
+        best, _ = jdbn.sweep(key, None, y, configs).best_index() if len(configs) > 1 else (0, 0)
+        fills.append(_filled(y, jdbn.fit(key, None, y, configs[best])[0]))
+    line = np.interp(time[~known], time[known], y[known])
+    for name, values in {"`NARX`": fills, "straight line": [line]}.items():
+        errors = (np.array(values) - hidden) ** 2
+        yield {"Method": name, "E1": spread(errors.mean(1)), "E2": spread(errors[:, :80].mean(1))}
+
+
+@study
+def decomposed(quick: bool) -> Iterator[Row]:
+    """A causal MEEMD forecaster on 1,000 points: the time to fit, and R² on the next 1,000."""
+    signals = {
+        "white noise": np.random.default_rng(0).normal(size=2000),
+        "wind": datasets.wind().y[:2000],
+    }
+    plain = NARX(jdbn.RBF() if quick else jdbn.DBN(), y_lags=6)
+    method = jdbn.emd.EMD(window=16, modes=1) if quick else jdbn.emd.MEEMD()
+    configs = {"with MEEMD": replace(plain, decompose=method), "without": plain}
+    for name, y in list(signals.items())[: 1 if quick else None]:
+        row = {"Series": name}
+        for label, config in list(configs.items())[: 1 if quick else None]:
+            scores, times = [], []
+            for key in jax.random.split(jax.random.key(0), 1 if quick else 5):
+                (model, _), time = clock(lambda: jdbn.fit(key, None, y[:1000], config))  # noqa: B023
+                error = rmse(series.one_step(model, None, y)[1000:], y[1000:])
+                scores.append(1 - error**2 / y[1000:].var())
+                times.append(time)
+            row |= {f"R² {label}": spread(scores), f"Slowest fit {label}": seconds(max(times))}
+        yield row
