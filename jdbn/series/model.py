@@ -123,7 +123,9 @@ class NARXModel:
         """The free run over the rows of `u` that follow `y`; NaN once it has diverged."""
         past_u = earlier(u, self.lags.delay, self.lags.u)[len(y) :, None]
         past_y = earlier(jnp.pad(y, ((0, 1), (0, 0))), 1, self.lags.memory)[-1:]
-        outputs = runs.run(self.bounded(y), past_u, past_y)[0][:, 0]
+        # A step is a few tiny kernels, so the loop's own cost counts in a long run.
+        unroll = 8 if len(past_u) > 4096 and self.decompose is None else 1
+        outputs = runs.run(self.bounded(y), past_u, past_y, unroll=unroll)[0][:, 0]
         low, high = self.bounds(y)
         sound = ((outputs > low) & (outputs < high)).all(1)
         first = jnp.append(sound, False).argmin()

@@ -107,8 +107,9 @@ def _run(model: Any, u: Any, y: Any, first: int) -> Array:
         return _continued(model, u, y, first)
     lags = leading(model).lags
     lags = jax.tree.map(lambda real: np.max(real.reshape(-1, 2), 0), jax.device_get(lags))
-    filled = np.concatenate([y, np.zeros((len(u) - len(y), y.shape[1]))])
-    missing = ~lags.complete(np.asarray(u), filled)[len(y) :]
+    u, y = np.asarray(u), np.asarray(y)
+    rows = len(u) if np.isnan(u).any() else min(len(y) + 1, len(u))  # or only the first can fail
+    missing = ~lags.complete(u[:rows], np.pad(y, ((0, rows - len(y)), (0, 0))))[len(y) :]
     if missing.any():
         raise ValueError(
             f"row {len(y) + missing.argmax()} lacks some of its lags: a free run needs at least "
