@@ -1,6 +1,6 @@
 """The functions that users call on any learner and any model."""
 
-import inspect
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from jax import Array
 from jdbn import checks, learner
 from jdbn.data import VALIDATION
 from jdbn.dbn import DBN
+from jdbn.progress import shown
 
 
 def fit(
@@ -22,6 +23,7 @@ def fit(
     validation: Any = VALIDATION,
     unlabelled: Any = None,
     init: Any = None,
+    progress: bool = False,
 ) -> tuple[Any, Any]:
     """Fit a model, and return it with an info that has `ok` and `score`.
 
@@ -35,6 +37,7 @@ def fit(
             The default learner trains on a fraction in the end, but never on rows that you name.
         unlabelled: More inputs, for scaling and pre-training.
         init: A model to train further.
+        progress: Whether to show a bar for the epochs and steps. It needs its own compilation.
 
     Raises:
         ValueError: The data or the config is wrong.
@@ -47,13 +50,13 @@ def fit(
     0.84
     """
     checks.key(key)
-    starts = () if init is None else (init,)
-    if init is not None:
-        if len(inspect.signature(config.fit).parameters) < 3:
-            raise ValueError(f"{type(config).__name__} cannot train a model further: drop init")
-        x = init.schema.ordered(x) if hasattr(init, "schema") else x
+    x = init.schema.ordered(x) if hasattr(init, "schema") else x
     data = learner.prepare(config, x, y, weights, validation, unlabelled)
-    model, info = learner.run(key, config, data, *starts)
+    starts = learner.starts(config, init)
+    if progress and checks.traced(key, config, data, init):
+        raise ValueError("progress=True cannot follow jit or vmap: drop it, or use jdbn.sweep")
+    with shown() if progress else nullcontext():
+        model, info = learner.run(key, config, data, *starts)
     checks.require_ok(info, "training diverged or met non-finite values: lower the learning rates")
     return model, info
 

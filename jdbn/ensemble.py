@@ -101,7 +101,7 @@ def fit_members(fit: Any, count: int, host: bool, *shared: Any) -> tuple[Any, An
 def _member(index: Any, key: Array, config: Any, data: Data, init: Any) -> tuple[Any, Any]:
     if isinstance(init, EnsembleModel):
         init = parallel.member(init.members, index)
-    return learner.run(random.fold(key, index), config, data, *([] if init is None else [init]))
+    return learner.run(random.fold(key, index), config, data, *learner.starts(config, init))
 
 
 @jax.jit

@@ -1,5 +1,6 @@
 """The one shape that every learner has, and the one way that any of them is run."""
 
+import inspect
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -49,6 +50,13 @@ def classes(config: Any) -> int | None:
 def on_host(config: Any) -> bool:
     """Whether `config` needs Python between compiled calls, and so cannot be transformed."""
     return getattr(config, "host", False)
+
+
+def starts(config: Any, init: Any) -> tuple[Any, ...]:
+    """The last arguments of `config.fit`: `init`, if there is one and it can be taken."""
+    if init is not None and len(inspect.signature(config.fit).parameters) < 3:
+        raise ValueError(f"{type(config).__name__} cannot train a model further: drop init")
+    return () if init is None else (init,)
 
 
 def run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:

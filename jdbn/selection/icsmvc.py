@@ -1,6 +1,5 @@
 """ICS-MVC: any learner, on the inputs that MIC finds relevant and not redundant."""
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, random
+from jdbn import checks, learner, random
 from jdbn.checks import Schema
 from jdbn.data import Data
 from jdbn.dbn import DBN
@@ -133,7 +132,7 @@ class ICSMVC(Wrapper):
         relevant, kept = _choose(evidence, self.rule, self.relevance, self.redundancy)
         if isinstance(init, SelectedModel):
             kept, init = init.mask > 0, init.model
-        starts = () if init is None else (init,)
+        starts = learner.starts(self.config, init)
         mask, seen = _hide(data, kept)
         model, inner = self.config.fit(random.fold(key, 1), seen, *starts)
         ok = inner.ok & jnp.isfinite(mask).all()
@@ -144,10 +143,6 @@ class ICSMVC(Wrapper):
     def _require_fit(self, data: Data, init: Any) -> None:
         if not data.y.size:
             raise ValueError("y is None: input selection needs targets")
-        if init is not None and len(inspect.signature(self.config.fit).parameters) < 3:
-            raise ValueError(
-                f"{type(self.config).__name__} cannot train a model further: drop init"
-            )
         rows, inputs = min(len(data.x), self.rows), data.x.shape[1]
         if isinstance(init, SelectedModel) and init.schema.inputs != inputs:
             raise ValueError(f"x has {inputs} columns, init {init.schema.inputs}")

@@ -1,6 +1,5 @@
 """`NARX`: any learner, on the lags of a series."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -146,7 +145,7 @@ class NARX(Wrapper):
         if not isinstance(data, Record):
             raise ValueError("only Ensemble can wrap a NARX: put any other wrapper inside it")
         model, table = _design(key, data, self.lags_for(data.schema), self.decompose, self.change)
-        starts = () if init is None else (self._resumed(init, model),)
+        starts = () if init is None else learner.starts(self.config, self._resumed(init, model))
         # Where a later step is judged on the validation rows, the learner must not train on them.
         unseen = replace(table, share=None)
         if self.decompose is not None:
@@ -163,14 +162,12 @@ class NARX(Wrapper):
 
     def _resumed(self, init: Any, model: NARXModel) -> Any:
         """The inner model of `init`, to train further."""
-        if len(inspect.signature(self.config.fit).parameters) < 3:
-            raise ValueError(f"{type(self.config).__name__} cannot train a model further")
         forms = [
-            jax.tree.structure((m.lags, m.decompose)) if isinstance(m, NARXModel) else None
+            jax.tree.structure(replace(m, model=None)) if isinstance(m, NARXModel) else None
             for m in (init, model)
         ]
-        if forms[0] != forms[1] or init.change != self.change:
-            raise ValueError("init must be a NARX model with the same lags, change and decompose")
+        if forms[0] != forms[1]:
+            raise ValueError("init must be a NARX model with the same settings and columns")
         return init.model
 
 
