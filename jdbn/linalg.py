@@ -17,6 +17,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 _BLOCK, _LARGEST_BLOCKED = 31, 1536
+_PART, _MOST_PARTS = 4 * _BLOCK, 4  # each part is compiled on its own
 
 
 def _unbatched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -61,6 +62,38 @@ def _by_blocks(matrix: Array) -> Array:
 
     table = jnp.hstack([padded, jnp.eye(len(index), dtype=matrix.dtype)])
     return lax.fori_loop(0, blocks, eliminate, table)[:size, len(index) : len(index) + size]
+
+
+def solve(matrix: Array, sides: Array) -> tuple[Array, Array]:
+    """`matrix⁻¹ @ sides`, and the matrix's `inverse_root`, which under `jit` is free if unused."""
+
+    def eliminate(matrix: Array, sides: Array, parts: int) -> tuple[Array, Array]:
+        width = len(matrix) // parts
+        first = inverse_root(matrix[:width, :width])
+        reduced = first @ sides[:width]
+        if parts == 1:
+            return first.T @ reduced, first
+        below = matrix[width:, :width] @ first.T
+        schur = matrix[width:, width:] - below @ below.T
+        tail, last = eliminate(schur, sides[width:] - below @ reduced, parts - 1)
+        root = jnp.block([[first, jnp.zeros_like(below.T)], [-last @ (below @ first), last]])
+        return jnp.concatenate([first.T @ (reduced - below.T @ tail), tail]), root
+
+    return eliminate(matrix, sides, _parts(len(matrix)))
+
+
+def symmetric_product(left: Array, right: Array) -> Array:
+    """`left @ right.T`, if that is symmetric: only a triangle of blocks is multiplied."""
+    parts = _parts(len(left))
+    rows, columns = jnp.array_split(left, parts), jnp.array_split(right, parts)
+    lower = {(i, j): rows[i] @ columns[j].T for i in range(parts) for j in range(i + 1)}
+    return jnp.block(
+        [[lower[i, j] if j <= i else lower[j, i].T for j in range(parts)] for i in range(parts)]
+    )
+
+
+def _parts(size: int) -> int:
+    return min(-(-size // _PART), _MOST_PARTS)
 
 
 @_unbatched_on_cpu

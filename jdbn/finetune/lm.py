@@ -75,19 +75,21 @@ class LM:
         gram, gradient = equations(theta, weights)
         rounding = 16 * jnp.finfo(gram.dtype).eps * jnp.diag(gram)
         added = now.penalty * problem.decay + _DAMPING_UNIT * now.damping * weights.sum() + rounding
-        root = linalg.inverse_root(gram + jnp.diag(added))
+        pull = problem.decay * (theta - problem.anchor)
+        sides = jnp.stack([gradient, pull], 1)
+        steps, root = linalg.solve(gram + jnp.diag(added), sides)
         penalty = now.penalty
         if self.evidence:
             # The number of weights that the data determines, trace(G H⁻¹).
             determined = (1 - added * (root**2).sum(0)).sum()
             count = weights.sum() * data.y.shape[1]
             variance = noise * count / jnp.maximum(count - determined, 1)
+            variance *= problem.redundancy(now.outputs, weights)
             variance = variance if isinstance(data.loss, Squared) else 1
             wanted = determined * variance * inverse(problem.excess(now.theta))
             wanted = jnp.clip(wanted, penalty / _PENALTY_CHANGE, penalty * _PENALTY_CHANGE)
             penalty = jnp.where(jnp.isnan(wanted), penalty, wanted)
-        gradient -= penalty * problem.decay * (theta - problem.anchor)
-        return (root @ gradient) @ root, penalty
+        return steps[:, 0] - penalty * steps[:, 1], penalty
 
 
 def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Array, Array]:
@@ -107,10 +109,11 @@ def products(
     loss: Loss, fitted: Array, slopes: Array, y: Array, weights: Array
 ) -> tuple[Array, Array]:
     """Some rows' terms of the normal equations, from their `jacobian`."""
-    weighted = loss.curvature(fitted, slopes) * weights[:, None]
-    flat = slopes.reshape(len(slopes), -1)
-    residual = (loss.residual(fitted, y) * weights[:, None]).ravel()
-    return weighted.reshape(flat.shape) @ flat.T, flat @ residual
+    # With half the weight on each side, a squared loss needs one copy of the slopes and not two.
+    root = jnp.sqrt(weights)[:, None]
+    slopes = slopes * root
+    curved, flat = (a.reshape(len(a), -1) for a in (loss.curvature(fitted, slopes), slopes))
+    return linalg.symmetric_product(curved, flat), flat @ (loss.residual(fitted, y) * root).ravel()
 
 
 def jacobian(network: Network, x: Array) -> tuple[Array, Array]:
