@@ -1,7 +1,7 @@
 """Fine-tuning by backpropagation, with any first-order optax optimiser."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jdbn import checks, random
+from jdbn import checks, progress, random
 from jdbn.data import Data
 from jdbn.finetune.problem import with_ones
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import average, softened, trust
-from jdbn.network import Layer, Network
-from jdbn.tree import all_finite, cast, pytree, select, static
+from jdbn.network import Layer, Network, Params
+from jdbn.tree import all_finite, cast, pytree, select, static, take
 
 _BLOW_UP = 1e4  # Adam's steps are bounded and never overflow, so divergence shows only as size
 _JUDGED_AT_ONCE = 256
@@ -25,13 +25,16 @@ Matrices = list[Array]
 
 
 class _State(NamedTuple):
-    matrices: Matrices
+    # Joined only within an epoch: XLA would fuse the hashes of a random start into the joining,
+    # which LLVM may then never finish compiling.
+    params: Params
     memory: Any  # the optimiser's own state
     cap: Array  # the deviance beyond which a robust loss doubts a row
+    order: Array  # of the next epoch: drawn ahead, or XLA would draw it again for each use
 
 
 class _Judged(NamedTuple):
-    matrices: Matrices
+    params: Params
     epochs: Array
     deviance: Array  # of each validation row
     error: Array
@@ -77,62 +80,74 @@ class Backprop:
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
         """Train every layer. The history has one entry an epoch, and the start may be the best."""
         config, loss, judges = cast(self, data.x.dtype), data.loss, data.judges
-        rows, _, count = _batches(jnp.arange(len(judges)), judges, _JUDGED_AT_ONCE)
+        at_once = -(-len(judges) // -(-len(judges) // _JUDGED_AT_ONCE))
+        rows, _, count = _batches(jnp.arange(len(judges)), judges, at_once)
 
-        def judge(matrices: Matrices, epochs: Array) -> _Judged:
-            outputs = _outputs(_with_matrices(network, matrices), data, rows, count)
-            return _Judged(matrices, epochs, loss.deviance(outputs, data.y), data.error(outputs))
-
-        def epoch(carry: tuple[_State, _Judged], number: Array) -> tuple[Any, tuple[Array, ...]]:
+        def epoch(carry: tuple[_State, _Judged], done: Array) -> tuple[Any, tuple[Array, ...]]:
             state, best = carry
-            state, error, objective = config._epoch(key, number, network, data, state)
-            now = judge(state.matrices, number + 1)
+            state, error, objective = config._epoch(key, done - 1, network, data, state)
+            outputs = _outputs(network.with_params(state.params), data, rows, count)
+            now = _Judged(state.params, done, loss.deviance(outputs, data.y), data.error(outputs))
             cap = loss.cap(now.deviance, judges)
             new, old = (average(softened(one.deviance, cap), judges) for one in (now, best))
-            return (state, select(new < old, now, best)), (error, now.error, objective, new)
+            state = state._replace(cap=jnp.where(done == 0, cap, state.cap))
+            best = select((done == 0) | (new < old), now, best)
+            progress.tick("Backprop", done, self.epochs)
+            return (state, best), (error, now.error, objective, new)
 
-        matrices = [jnp.concatenate([layer.w, layer.b[None]]) for layer in network.params]
-        start = judge(matrices, jnp.zeros((), int))
-        memory = config.optimizer(config.learning_rate).init(matrices)
-        state = _State(matrices, memory, loss.cap(start.deviance, judges))
-        (_, best), history = lax.scan(epoch, (state, start), jnp.arange(self.epochs))
+        # The loop's first turn only judges the start, so that judging is compiled once.
+        memory = config.optimizer(config.learning_rate).init(_joined(network.params))
+        zero = jnp.zeros_like(judges)
+        order = jnp.zeros_like(self._order(key, len(judges)))
+        state = _State(network.params, memory, zero[0], order)
+        start = _Judged(network.params, jnp.zeros((), int), zero, zero[0])
+        (_, best), history = lax.scan(epoch, (state, start), jnp.arange(self.epochs + 1))
 
+        limit, history = _BLOW_UP * (1 + history[-1][0]), take(history, slice(1, None))
         train, validation, objective, held = history
-        limit = _BLOW_UP * (1 + average(start.deviance, judges))
         ok = all_finite(history) & (jnp.maximum(objective, held).max() < limit)
         info = TuneInfo(ok, best.error, train, validation, objective, best.epochs)
-        return _with_matrices(network, best.matrices), info
+        return network.with_params(best.params), info
+
+    def _order(self, key: Array, rows: int) -> Array:
+        """The row numbers, and a few more that fill the last batch, shuffled."""
+        size = min(self.batch_size, rows)
+        return random.shuffled_grid(key, -(-rows // size), size)
 
     def _epoch(
         self, key: Array, number: Array, network: Network, data: Data, state: _State
     ) -> tuple[_State, Array, Array]:
-        """The state after one pass over the training rows, their error and the objective."""
-        key, loss, size = random.fold(key, number), data.loss, min(self.batch_size, len(data.x))
-        order = random.shuffled_grid(key, -(-len(data.x) // size), size).ravel()
-        rows, shares, count = _batches(order, data.weights, size)
-        y, keys = data.y[rows], _keys(key, len(rows), len(network.params))
+        """The state after one pass over the training rows, their error and the objective.
+
+        Epochs count from zero. One before that takes no step.
+        """
+        loss, following = data.loss, self._order(random.fold(key, number + 1), len(data.x))
+        rows, shares, count = _batches(state.order.ravel(), data.weights, state.order.shape[1])
+        y, keys = data.y[rows], _keys(random.fold(key, number), len(rows), len(network.params))
         fade = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
         optimizer = self.optimizer(self.learning_rate * (1 - self.anneal * fade))
 
-        def step(i: Array, carry: tuple[_State, Array]) -> tuple[_State, Array]:
-            (matrices, memory, cap), seen = carry
+        def step(i: Array, carry: tuple[Matrices, Any, Array]) -> tuple[Matrices, Any, Array]:
+            matrices, memory, seen = carry
             forward = partial(self._forward, keys[i], network, data.x[rows[i]])
             outputs, pull = jax.vjp(forward, matrices)
-            weights = shares[i] * trust(loss.deviance(outputs, y[i]), cap)
+            weights = shares[i] * trust(loss.deviance(outputs, y[i]), state.cap)
             (slopes,) = pull(-weights[:, None] * loss.residual(outputs, y[i]))
             slopes = jax.tree.map(
                 lambda g, m: g + self.weight_decay * _weights(m), slopes, matrices
             )
             updates, memory = optimizer.update(slopes, memory, matrices)
             moved: Any = optax.apply_updates(matrices, updates)
-            return _State(moved, memory, cap), seen.at[i].set(outputs)
+            return moved, memory, seen.at[i].set(outputs)
 
-        state, seen = lax.fori_loop(0, count, step, (state, jnp.zeros_like(y)))
+        start = _joined(state.params), state.memory, jnp.zeros_like(y)
+        matrices, memory, seen = lax.fori_loop(0, count * (number >= 0), step, start)
+        params = tuple(Layer(matrix[:-1], matrix[-1]) for matrix in matrices)
         seen, targets, weights = (lax.collapse(a, 0, 2) for a in (seen, y, shares))
         deviance = loss.deviance(seen, targets)
-        penalty = self.weight_decay * sum((_weights(m) ** 2).sum() for m in state.matrices)
+        penalty = self.weight_decay * sum((layer.w**2).sum() for layer in params)
         objective = average(softened(deviance, state.cap), weights) + penalty
-        state = state._replace(cap=loss.cap(deviance, weights))
+        state = _State(params, memory, loss.cap(deviance, weights), following)
         return state, loss.error(seen, targets, weights), objective
 
     def _forward(self, keys: Array, network: Network, x: Array, matrices: Matrices) -> Array:
@@ -175,8 +190,8 @@ def _weights(matrix: Array) -> Array:
     return jnp.where(jnp.arange(len(matrix))[:, None] < len(matrix) - 1, matrix, 0)
 
 
-def _with_matrices(network: Network, matrices: Matrices) -> Network:
-    return network.with_params(tuple(Layer(m[:-1], m[-1]) for m in matrices))
+def _joined(params: Params) -> Matrices:
+    return [jnp.concatenate([layer.w, layer.b[None]]) for layer in params]
 
 
 def _batches(order: Array, weights: Array, size: int) -> tuple[Array, Array, Array]:
@@ -202,13 +217,18 @@ def _outputs(network: Network, data: Data, rows: Array, count: Array) -> Array:
     return lax.fori_loop(0, count, fill, jnp.zeros_like(data.y))
 
 
-def _require_first_order(factory: Any) -> None:
+@lru_cache  # tracing takes as long as a small fit
+def _trace_a_step(factory: Any) -> None:
     def first_step(params: Matrices) -> Any:
         optimizer = factory(1e-3)
         return optimizer.update(params, optimizer.init(params), params)
 
+    jax.eval_shape(first_step, [jax.ShapeDtypeStruct((2, 2), jnp.float32)])
+
+
+def _require_first_order(factory: Any) -> None:
     try:
-        jax.eval_shape(first_step, [jax.ShapeDtypeStruct((2, 2), jnp.float32)])
+        _trace_a_step(factory)
     except (TypeError, AttributeError) as error:
         raise ValueError(
             "optimizer must make a first-order optimiser from a learning rate: give optax.adam, "

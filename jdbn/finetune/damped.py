@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jdbn import progress
 from jdbn.finetune.problem import Problem
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import average, softened, trust
@@ -82,6 +83,7 @@ def descend(
         chosen = choosing & ((count == steps) | (count - best_steps >= patience))
         last = jnp.clip(best_steps // 3, 1, _MOST_LAST_STEPS) * (data.pool > data.weights).any()
         end = jnp.where(chosen, count + last, search.end)
+        progress.tick("damped steps", count, steps)
         return _Search(count, end, select(chosen, best, now), cap, best, best_steps, history)
 
     theta, zero = problem.start, jnp.zeros((), int)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn import checks, random
+from jdbn.progress import tick
 from jdbn.rbm.cd import CDState, cd_init, cd_step
 from jdbn.rbm.model import RBM, states
 from jdbn.rbm.settings import CD
@@ -74,6 +75,7 @@ def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) ->
         inputs = keys, rows, shares[rows].astype(v.dtype), progress
         # Only a long run repays the compilation of a second copy of the step.
         state, errors = lax.scan(step, state, inputs, unroll=1 + (config.epochs * batches > 1000))
+        tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
         return state, errors.mean()
 
     state, error = lax.scan(epoch, cd_init(params, v[:size], config), jnp.arange(config.epochs))

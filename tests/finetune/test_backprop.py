@@ -133,6 +133,14 @@ def test_a_padded_network_trains_as_it_would_alone(x64):
     assert_same((large(data.x), padded_info), (small(data.x), info))
 
 
+@pytest.mark.timeout(120, method="thread")
+def test_a_random_start_on_few_rows_finishes_compiling():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    plain = {"skip": False, "gate": False, "robust": False, "units": jdbn.rbm.Continuous(gain=2.0)}
+    _, info = jdbn.fit(KEY, x, x[:, 0], jdbn.DBN(pretrain=None, finetune=Backprop(), **plain))
+    assert info.score < 0.5
+
+
 @pytest.mark.parametrize(
     "setting",
     [
