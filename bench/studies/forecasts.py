@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jdbn
@@ -62,30 +63,38 @@ def real_series(quick: bool, names: tuple[str, ...] = tuple(FORECASTERS)) -> Ite
         }
 
 
-def _filled(y: np.ndarray, model: Any) -> np.ndarray:
-    """Each gap of 20 as the model's forecast, bent to meet the first value after it."""
-    fills = []
-    for start in np.flatnonzero(np.isnan(y))[::20]:
-        ahead = np.asarray(series.forecast(model, y[start - 100 : start], 21))
-        miss = y[start + 20] - ahead[20] if start + 20 < len(y) else 0
-        fills.append(ahead[:20] + miss * np.arange(1, 21) / 21)
-    return np.concatenate(fills)
+@jax.jit
+def _likeliest(model: Any, around: jax.Array) -> jax.Array:
+    """The 20 values after the first 100 that give the least one-step errors, by Gauss-Newton."""
+
+    def errors(gap: jax.Array) -> jax.Array:
+        y = around.at[100:120].set(gap)
+        return (series.one_step(model, None, y) - y)[100:]
+
+    def step(_: int, gap: jax.Array) -> jax.Array:
+        return gap - jnp.linalg.lstsq(jax.jacfwd(errors)(gap), errors(gap))[0]
+
+    return jax.lax.fori_loop(0, 5, step, series.forecast(model, around[:100], 20))
 
 
 @study
 def cats(quick: bool) -> Iterator[Row]:
     """Mean squared error on the CATS gaps, over 5 seeds: E1 on all 100, E2 on the first 80.
 
-    The lags and the horizon are those that forecast the end of the known series best.
+    A sweep on the known values picks the lags. Each gap is filled with the values under which the
+    model best predicts it and what follows, so the last, which nothing follows, is a forecast.
     """
     y, hidden = datasets.cats()
-    time, known = np.arange(len(y)), np.isfinite(y)
-    configs = [NARX(y_lags=lags) for lags in (5, 10, 20, 40, 80)[: 1 if quick else None]]
-    configs += [] if quick else [replace(config, horizon=20) for config in configs]
+    time, known, starts = np.arange(len(y)), np.isfinite(y), np.flatnonzero(np.isnan(y))[::20]
+    configs = [NARX(y_lags=lags) for lags in (5, 10, 20, 40, 80)]
     fills = []
     for key in jax.random.split(jax.random.key(0), 1 if quick else 5):
-        best, _ = jdbn.sweep(key, None, y, configs).best_index() if len(configs) > 1 else (0, 0)
-        fills.append(_filled(y, jdbn.fit(key, None, y, configs[best])[0]))
+        if quick:
+            config = NARX(jdbn.RBF(8))
+        else:
+            config = configs[jdbn.sweep(key, None, y, configs, folds=5).best_index()[0]]
+        model, _ = jdbn.fit(key, None, y, config)
+        fills.append(np.concatenate([_likeliest(model, y[t - 100 : t + 120]) for t in starts]))
     line = np.interp(time[~known], time[known], y[known])
     for name, values in {"`NARX`": fills, "straight line": [line]}.items():
         errors = (np.array(values) - hidden) ** 2

@@ -18,7 +18,7 @@ def split(arrays: Any, most: int = ROWS) -> Any:
     def cut(array: Array) -> Array:
         count = -(-len(array) // most)
         padded = jnp.pad(array, [(0, -len(array) % count)] + [(0, 0)] * (array.ndim - 1))
-        return padded.reshape(count, -1, *array.shape[1:])
+        return padded.reshape(count, len(padded) // count, *array.shape[1:])
 
     return jax.tree.map(cut, arrays)
 

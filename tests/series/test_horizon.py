@@ -54,6 +54,15 @@ def test_free_run_training_undoes_the_bias_of_noisy_outputs():
         assert result.scores[index, 0] == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_series_with_no_inputs_trains_on_free_runs():
+    y = np.sin(np.arange(200) / 3)
+    config = NARX(jdbn.DBN(2, None, None), y_lags=2, horizon=20, finetune=jdbn.LM(steps=5))
+    model, _ = jdbn.fit(KEY, None, y + 0.2 * rng.normal(size=200), config)
+    assert np.abs(series.forecast(model, y[:180], 20) - y[180:]).max() < 0.4
+    with pytest.raises(ValueError, match="same settings"):
+        jdbn.fit(KEY, None, y, replace(config, y_lags=3), init=model)
+
+
 def test_a_learner_with_no_network_is_refused(ridge, first_order):
     with pytest.raises(ValueError, match="horizon tunes a DBN"):
         jdbn.fit(KEY, *first_order, NARX(ridge, horizon=10))
