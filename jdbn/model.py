@@ -60,6 +60,17 @@ class Model:
         centre = jnp.where(ok, self.inputs.centre, jnp.nan)
         return replace(self, inputs=replace(self.inputs, centre=centre))
 
+    def __repr__(self) -> str:
+        try:
+            layers = jax.tree.leaves(self.network.params)[1::2]
+            centres = getattr(self.network, "widths", None)
+            arrays = [a for a in (self.inputs.centre, centres, *layers) if a is not None]
+            sizes, batch = [str(a.shape[-1]) for a in arrays], arrays[0].shape[:-1]
+        except (AttributeError, IndexError):  # JAX also prints trees of placeholders
+            return "Model(...)"
+        notes = ["classifier"] * (self.targets is None) + [f"batch of {batch}"] * bool(batch)
+        return f"Model({', '.join(['-'.join(sizes), *notes])})"
+
     def _read(self, x: Array) -> Array:
         if self.inputs.centre.ndim > 1:
             raise ValueError("this is a batch of models: use jax.vmap(jdbn.predict, (0, None))")

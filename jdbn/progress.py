@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 from jax import Array
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 _ON: Any = jax.make_user_context(False)
 _BARS: list[tqdm] = []  # callbacks run on XLA's threads, and report to the latest

@@ -14,8 +14,7 @@ The sources give no settings, so every size and rate here is this library's. The
 - "Machine Learning Week 8th", lecture notes, for the last three.
 """
 
-from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import optax
 
@@ -30,6 +29,7 @@ from jdbn.rbm import CD, Continuous, VariableRate
 from jdbn.search import PSO, Annealing, Greedy, LayerWise, WeightedError
 from jdbn.selection import ICSMVC, VertexCover
 from jdbn.series import NARX
+from jdbn.wrapper import with_settings
 
 __all__ = [
     "bp_dbn",
@@ -46,86 +46,68 @@ __all__ = [
     "weighted_error_dbn",
 ]
 
-T = TypeVar("T")
-
 
 def plsr_dbn(**settings: Any) -> DBN:
     """The CD stack of `bp_dbn`, fitted from the top down by PLS on its frozen features."""
-    return _set(bp_dbn(finetune=FrozenPLSR()), settings)
+    return with_settings(bp_dbn(finetune=FrozenPLSR()), settings)
 
 
 def bp_dbn(**settings: Any) -> DBN:
     """A CD stack, then backpropagation with Adam. It has no skip path, gate or taming."""
     tuner = Backprop(learning_rate=0.01, anneal=0.99)
-    return _set(DBN(pretrain=CD(), finetune=tuner, skip=False, gate=False, robust=False), settings)
+    return with_settings(
+        DBN(pretrain=CD(), finetune=tuner, skip=False, gate=False, robust=False), settings
+    )
 
 
 def meemd_dbn_sa(**settings: Any) -> NARX:
     """A forecaster: MEEMD, then a DBN for each part, with its structure found by annealing."""
-    return _set(NARX(Annealing(bp_dbn(), budget=18), decompose=MEEMD()), settings)
+    return with_settings(NARX(Annealing(bp_dbn(), budget=18), decompose=MEEMD()), settings)
 
 
 def ics_mvc_dbn(**settings: Any) -> ICSMVC:
     """A DBN on the inputs that MIC finds relevant, thinned by a minimum vertex cover."""
-    return _set(ICSMVC(bp_dbn(), rule=VertexCover()), settings)
+    return with_settings(ICSMVC(bp_dbn(), rule=VertexCover()), settings)
 
 
 def lwda_dbn(**settings: Any) -> DBN:
     """A DBN with interpolated rows added before each RBM."""
-    return _set(bp_dbn(augment=LWDA()), settings)
+    return with_settings(bp_dbn(augment=LWDA()), settings)
 
 
 def vsp_dr_dbn(**settings: Any) -> DBN:
     """A DBN whose CD has variable rates, rising momentum and dropout, from Glorot's weights."""
     cd = CD(momentum=0.5, final_momentum=0.9, variable_rate=VariableRate(), dropout=0.2)
-    return _set(bp_dbn(pretrain=cd, initial=Glorot()), settings)
+    return with_settings(bp_dbn(pretrain=cd, initial=Glorot()), settings)
 
 
 def edbn_ampso(**settings: Any) -> PSO:
     """A DBN of continuous units, with its structure found by adaptive-mutation PSO."""
     units = Continuous(gain=2.0, rate=0.01)  # a faster rate flattens the units
-    return _set(PSO(bp_dbn(visible=units, units=units), budget=32), settings)
+    return with_settings(PSO(bp_dbn(visible=units, units=units), budget=32), settings)
 
 
 def greedy_dbn(**settings: Any) -> Greedy:
     """A DBN whose layers and widths are grown by validation error."""
-    return _set(Greedy(bp_dbn(), budget=32), settings)
+    return with_settings(Greedy(bp_dbn(), budget=32), settings)
 
 
 def weighted_error_dbn(**settings: Any) -> LayerWise:
     """A DBN whose depth is chosen by weighted error, and its widths by bisection."""
-    return _set(LayerWise(bp_dbn(), budget=24, depth_rule=WeightedError()), settings)
+    return with_settings(LayerWise(bp_dbn(), budget=24, depth_rule=WeightedError()), settings)
 
 
 def bp_network(**settings: Any) -> DBN:
     """One hidden layer from a random start, by steepest descent; or give `finetune=jdbn.LM()`."""
     tuner = Backprop(optax.sgd, learning_rate=0.1)
-    return _set(bp_dbn(hidden=(16,), pretrain=None, finetune=tuner), settings)
+    return with_settings(bp_dbn(hidden=(16,), pretrain=None, finetune=tuner), settings)
 
 
 def regularised_rbf(**settings: Any) -> RBF:
     """An RBF network with a centre for each row and one width."""
-    return _set(RBF(centres=None), settings)
+    return with_settings(RBF(centres=None), settings)
 
 
 def generalised_rbf(**settings: Any) -> RBF:
     """An RBF network with centres from k-means and a width for each."""
-    return _set(RBF(centres=30), settings)
-
-
-def _names(config: Any) -> set[str]:
-    """The fields of `config` and of all that it wraps."""
-    if config is None:
-        return set()
-    return {field.name for field in fields(config)} | _names(getattr(config, "config", None))
-
-
-def _set(config: T, settings: dict[str, Any]) -> T:
-    """`config` with each setting given to the innermost config that has such a field."""
-    if unknown := settings.keys() - _names(config):
-        known = ", ".join(sorted(_names(config)))
-        raise ValueError(f"this recipe has no setting {min(unknown)!r}: it takes {known}")
-    inner: Any = settings.get("config", getattr(config, "config", None))
-    below = {name: settings[name] for name in settings.keys() & _names(inner) - {"config"}}
-    own = {name: value for name, value in settings.items() if name not in below}
-    return replace(config, **own | ({"config": _set(inner, below)} if below else {}))  # pyright: ignore
+    return with_settings(RBF(centres=30), settings)

@@ -1,6 +1,5 @@
 """The scikit-learn face: `DBNRegressor` and `DBNClassifier`. It needs the extra `jdbn[sklearn]`."""
 
-import dataclasses
 from typing import Any, Self
 
 import jax
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jdbn import api, checks, learner
 from jdbn.data import VALIDATION
 from jdbn.dbn import DBN
+from jdbn.wrapper import with_settings
 
 __all__ = ["DBNClassifier", "DBNRegressor"]
 
@@ -40,7 +40,7 @@ class _Estimator(BaseEstimator):
         checks.plug_in("config", config, "fit")
         if learner.reader(config):
             raise ValueError("config reads a series, whose rows must stay in order: use jdbn.fit")
-        return config if self.hidden is None else _with_field(config, "hidden", self.hidden)
+        return config if self.hidden is None else with_settings(config, {"hidden": self.hidden})
 
     def _fit(self, config: Any, x: Any, y: Any, weights: Any) -> Self:
         if isinstance(self.validation, tuple | list) or np.ndim(self.validation):
@@ -106,7 +106,8 @@ class DBNClassifier(ClassifierMixin, _Estimator):
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y has only one class: a classifier needs at least two")
-        self._fit(_with_field(self._learner(), "classes", len(classes)), x, labels, sample_weight)
+        config = with_settings(self._learner(), {"classes": len(classes)})
+        self._fit(config, x, labels, sample_weight)
         self.classes_ = classes
         return self
 
@@ -119,16 +120,6 @@ class DBNClassifier(ClassifierMixin, _Estimator):
         """Each class's probability: (rows, classes)."""
         chances = self._apply(api.predict_proba, X).astype(float)
         return chances / chances.sum(1, keepdims=True)  # to sum to one in float64 too
-
-
-def _with_field(config: Any, name: str, value: Any) -> Any:
-    """`config` with this field set, in itself or in the learner that it wraps."""
-    fields = {field.name for field in dataclasses.fields(config)}
-    if name in fields:
-        return dataclasses.replace(config, **{name: value})
-    if "config" not in fields:
-        raise ValueError(f"{type(config).__name__} has no field {name} to set to {value!r}")
-    return dataclasses.replace(config, config=_with_field(config.config, name, value))
 
 
 def _bucket(rows: int, columns: int) -> int:

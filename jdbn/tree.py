@@ -105,6 +105,8 @@ def _summary(self: Any) -> str:
 
 
 def _brief(value: Any) -> str:
+    if {"ok", "score"} <= getattr(value, "__dataclass_fields__", {}).keys():  # an info in an info
+        return f"{type(value).__name__}(score={_brief(value.score)}, ...)"
     if type(value) is tuple:
         return f"({', '.join(map(_brief, value))}{',' * (len(value) == 1)})"
     if not isinstance(value, jax.Array | np.ndarray | np.generic):

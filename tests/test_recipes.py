@@ -42,7 +42,7 @@ def test_the_forecaster_fits_saves_and_beats_a_linear_model_on_the_logistic_map(
     parts = jdbn.emd.MEEMD(window=32, modes=2, trials=4, order=4)
     config = recipes.meemd_dbn_sa(budget=2, finalists=1, depth=(1, 2), decompose=parts)
     model, info = jdbn.fit(KEY, None, y[:450], config)
-    assert [len(part.candidates) for part in info.learner] == [2, 2, 2]
+    assert [len(part.candidates) for part in info.inner] == [2, 2, 2]
     predicted = jdbn.series.one_step(model, None, y)
     np.testing.assert_array_equal(
         jdbn.series.one_step(reloaded(model, tmp_path), None, y), predicted

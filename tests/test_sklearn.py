@@ -112,7 +112,7 @@ def test_widths_and_classes_reach_a_wrapped_learner():
     ("options", "message"),
     [
         ({"hidden": (0,)}, "hidden="),
-        ({"hidden": (3,), "config": jdbn.RBF()}, "RBF has no field hidden"),
+        ({"hidden": (3,), "config": jdbn.RBF()}, "RBF has no setting 'hidden'"),
         ({"config": jdbn.DBN(classes=2)}, "use DBNClassifier"),
         ({"config": jdbn.NARX()}, "reads a series"),
         ({"validation": Y > 0}, "must be a fraction"),

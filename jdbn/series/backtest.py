@@ -29,6 +29,7 @@ class Backtest:
         linear_skill: The same against ridge regression on the same lags.
         rows: How many rows were scored.
         predictions: Shaped like y, and NaN for the rows that were not scored.
+        model: The last model that was fitted.
     """
 
     rmse: Any
@@ -38,6 +39,7 @@ class Backtest:
     linear_skill: Any
     rows: int
     predictions: np.ndarray
+    model: Any
 
 
 def backtest(
@@ -61,10 +63,10 @@ def backtest(
     edges = np.linspace(int(train * len(time)), len(time), folds + 1).astype(int)
     linear = replace(narx, config=_LINEAR, horizon=None, decompose=None)
 
-    predicted = np.full((2, *actual.shape), np.nan)
+    predicted, models = np.full((2, *actual.shape), np.nan), []
     for start, end in pairwise(edges):
-        for own, one in zip(predicted, (config, linear), strict=True):
-            model, _ = api.fit(key, u, y, one, weights=time < start)
+        models = [api.fit(key, u, y, one, weights=time < start)[0] for one in (config, linear)]
+        for own, model in zip(predicted, models, strict=True):
             rows = np.s_[start + steps - 1 : end]  # no forecast starts among the training rows
             own[rows] = np.reshape(ahead(model, record.x, record.y, steps), actual.shape)[rows]
     predicted = np.stack([*predicted, _last_known(actual, steps)])
@@ -78,7 +80,8 @@ def backtest(
         r2 = np.mean(1 - np.mean(errors[0] ** 2, 0) / actual[scored].var(0))
         skills = 1 - rmse / persistence, 1 - rmse / linear_rmse
     shown = record.schema.shaped(np.where(scored[:, None], predicted[0], np.nan))
-    return Backtest(rmse, np.abs(errors[0]).mean(), r2, *skills, int(scored.sum()), shown)
+    mae = np.abs(errors[0]).mean()
+    return Backtest(rmse, mae, r2, *skills, int(scored.sum()), shown, models[0])
 
 
 def _last_known(y: np.ndarray, steps: int) -> np.ndarray:

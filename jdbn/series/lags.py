@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks
+from jdbn.checks import Schema
 from jdbn.series.reading import numbers
 from jdbn.tree import pytree, static
 
@@ -65,6 +66,16 @@ class Lags:
         column = jnp.arange(x.shape[1])
         source = jnp.where(column < own, column, column - own + flat_y.shape[1])
         return jnp.where(column < own + inputs, jnp.take(x, source, 1, mode="clip"), 0)
+
+    def names(self, u: Schema, y: Schema) -> tuple[str, ...]:
+        """The names of the `table`'s columns, such as "y[t-1]"."""
+        spans = ("y", y, range(1, 1 + self.y)), ("u", u, range(self.delay, self.delay + self.u))
+        return tuple(
+            f"{name}[t-{age}]" if age else f"{name}[t]"
+            for stem, own, ages in spans
+            for age in ages
+            for name in own.columns or [stem + str(i) * (own.inputs > 1) for i in range(own.inputs)]
+        )
 
     def last(self, past_y: Array) -> Array:
         """The latest value of y, or zero if the model reads none."""

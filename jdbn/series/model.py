@@ -41,6 +41,10 @@ class NARXModel:
     outputs: Schema
     change: bool = static()
 
+    def __repr__(self) -> str:
+        parts = "" if self.decompose is None else f", {self.decompose!r}"
+        return f"NARXModel({self.model!r}, {self.lags!r}{parts})"
+
     def predict(self, x: Array) -> Array:
         """A soft sensor's outputs for a record of inputs; NaN until the lags exist."""
         if self.lags.y if checks.traced(self.lags) else self.lags.counts[0]:

@@ -35,7 +35,7 @@ class NARXInfo:
         score: RMSE on the validation rows: one step ahead, or in free runs of the horizon.
         persistence: The same for repeating the last measured value, which a model should beat.
         rows: How many rows had a target and all their lags.
-        learner: The learner's own info; with a decomposition, one for each part.
+        inner: The learner's own info; with a decomposition, one for each part.
         free_run: With a horizon, the `TuneInfo` of the training on free runs.
     """
 
@@ -43,7 +43,7 @@ class NARXInfo:
     score: Array
     persistence: Array
     rows: Array
-    learner: Any
+    inner: Any
     free_run: Any = None
 
 
@@ -191,7 +191,8 @@ def _design(
 
     weights = data.pool * trained.usable(lags)
     validation = (data.weights + data.validation - data.pool) * data.usable(lags)
-    schema = Schema(x.shape[-1], flat=data.schema.flat)
+    names = None if decompose or lags.real is not None else lags.names(data.schema, data.outputs)
+    schema = Schema(x.shape[-1], names, data.schema.flat)
     table = LagTable(x[0], y[0], weights, validation, data.share, x[0, :0], Squared(), schema)
     table = learner.ready(key, table)
     return model, table if decompose is None else replace(table, x=x, y=y)

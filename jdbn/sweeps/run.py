@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from jdbn import checks, learner, parallel, random
 from jdbn.data import VALIDATION, Data

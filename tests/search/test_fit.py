@@ -161,7 +161,7 @@ def test_inside_narx_rows_are_held_out_in_blocks_of_time():
         y.append(3.9 * y[-1] * (1 - y[-1]))
     model, info = jdbn.fit(KEY, None, y, jdbn.NARX(SEARCH, y_lags=1))
     assert np.nanstd(jdbn.series.one_step(model, None, y) - np.array(y)) < 0.2 * np.std(y)
-    stopped = np.asarray(info.learner.final.finetune[0].stopped)
+    stopped = np.asarray(info.inner.final.finetune[0].stopped)
     assert 0 < np.count_nonzero(np.diff(stopped)) <= 12 < stopped.sum()
 
 

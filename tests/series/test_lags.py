@@ -3,6 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jdbn.checks import Schema
 from jdbn.series.lags import Lags
 
 rng = np.random.default_rng(0)
@@ -26,3 +27,8 @@ def test_the_table_is_that_of_a_plain_loop(y_lags, u_lags):
     np.testing.assert_array_equal(table, np.pad(expected, ((0, 0), (0, 18 - expected.shape[1]))))
     np.testing.assert_array_equal(complete, np.isfinite(expected).all(1))
     np.testing.assert_array_equal(Lags(y_lags, u_lags, 2).complete(U, Y), complete)
+
+
+def test_columns_are_named_in_their_order():
+    names = Lags(2, 2).names(Schema(2, ("a", "b")), Schema(1))
+    assert names == ("y[t-1]", "y[t-2]", "a[t]", "b[t]", "a[t-1]", "b[t-1]")

@@ -40,7 +40,7 @@ def test_windows_that_touch_a_gap_are_left_out(narx, first_order):
     model, info = jdbn.fit(KEY, u, y, narx)
     lost = [0, 100, 101, 102, 103, 201]
     assert info.rows == 300 - len(lost)
-    assert np.flatnonzero(info.learner.weights + info.learner.validation == 0).tolist() == lost
+    assert np.flatnonzero(info.inner.weights + info.inner.validation == 0).tolist() == lost
     predicted = np.asarray(series.one_step(model, u, y))
     assert np.flatnonzero(np.isnan(predicted)).tolist() == [0, 101, 102, 103, 201]
     np.testing.assert_allclose(predicted[:101][1:], first_order[1][1:101], atol=1e-4)
@@ -59,7 +59,7 @@ def test_sparse_labels_train_a_soft_sensor(ridge):
 
 def test_a_fraction_is_drawn_as_blocks_of_time(narx, first_order):
     held = [
-        np.asarray(jdbn.fit(key, *first_order, narx)[1].learner.validation) > 0
+        np.asarray(jdbn.fit(key, *first_order, narx)[1].inner.validation) > 0
         for key in jax.random.split(KEY)
     ]
     assert (held[0] != held[1]).any()
@@ -82,7 +82,7 @@ def test_no_lag_crosses_from_one_record_to_the_next(narx, first_order):
     assert (info.rows, info.score < 1e-4) == (298, True)
     assert [len(part) for part in series.one_step(model, us, ys)] == [100, 200]
     _, info = jdbn.fit(KEY, us[0], ys[0], narx, validation=(us[1], ys[1]))
-    assert np.count_nonzero(info.learner.validation) == 199
+    assert np.count_nonzero(info.inner.validation) == 199
     assert info.score < 1e-4
 
 
