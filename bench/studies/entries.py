@@ -1,0 +1,111 @@
+"""Every public entry that computes, through every interface, at three sizes."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jdbn
+from bench.harness import Row, clock, seconds, study
+from jdbn import DBN, NARX, emd, pls, rbm, selection, series
+from jdbn.sklearn import DBNClassifier, DBNRegressor
+
+_KEY = jax.random.key(0)
+_MEMBERS = 4
+Entry = Callable[[Any, Any], Any]
+
+
+def _fit(config: Any) -> Entry:
+    return lambda x, y: jdbn.fit(_KEY, x, y, config)
+
+
+def _transformable(models: dict[str, Any]) -> dict[str, Entry]:
+    network, narx, machine, line = (models[name] for name in ("dbn", "narx", "rbm", "pls"))
+    return {
+        "`fit`, `DBN()`": _fit(DBN()),
+        "`fit`, `LM(20)`": _fit(DBN(finetune=jdbn.LM(20))),
+        "`fit`, `Backprop`": _fit(DBN(finetune=jdbn.Backprop())),
+        "`fit`, `FrozenPLSR`": _fit(DBN(finetune=jdbn.FrozenPLSR())),
+        "`fit`, `RBF()`": _fit(jdbn.RBF()),
+        "`fit`, `NARX(RBF())`": _fit(NARX(jdbn.RBF())),
+        "`fit`, `ICSMVC(RBF())`": _fit(selection.ICSMVC(jdbn.RBF())),
+        "`predict`": lambda x, _: jdbn.predict(network, x),
+        "`features`": lambda x, _: jdbn.features(network, x),
+        "`series.one_step`": partial(series.one_step, narx),
+        "`series.simulate`": lambda x, y: series.simulate(narx, x, y[:4]),
+        "`rbm.train`": lambda x, _: rbm.train(_KEY, machine, x),
+        "`rbm.free_energy`": lambda x, _: rbm.free_energy(machine, x),
+        "`pls.fit`": lambda x, y: pls.fit(x, y, 4),
+        "`pls.nipals`": lambda x, y: pls.nipals(x, y, 4),
+        "`pls.predict`": lambda x, _: pls.predict(line, x),
+        "`emd.emd`": lambda _, y: emd.emd(y),
+        "`emd.meemd`": lambda _, y: emd.meemd(_KEY, y),
+        "`selection.mic`": lambda x, y: selection.mic(x[:, 0], y),
+    }
+
+
+def _on_the_host(models: dict[str, Any], folder: Path) -> dict[str, Entry]:
+    def stored(*_: Any) -> Any:
+        jdbn.save(folder / "model.npz", models["dbn"])
+        return jdbn.load(folder / "model.npz")
+
+    return {
+        "`DBNRegressor.fit`": lambda x, y: DBNRegressor().fit(x, y).model_,
+        "`DBNRegressor.predict`": lambda x, _: models["sklearn"].predict(x),
+        "`DBNClassifier.fit`": lambda x, y: DBNClassifier().fit(x, y > np.median(y)).model_,
+        "`sweep`, 4 seeds": lambda x, y: jdbn.sweep(_KEY, x, y, DBN(), seeds=4).scores,
+        "`fit`, `Annealing(budget=6)`": _fit(jdbn.search.Annealing(budget=6)),
+        "`series.backtest`, `RBF()`": lambda x, y: series.backtest(_KEY, x, y, NARX(jdbn.RBF())),
+        "`save` and `load`": stored,
+    }
+
+
+def _table(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(rows)
+    x = rng.uniform(size=(rows, 8))
+    return x, np.sin(6 * x[:, 0]) * x[:, 1] + x[:, 2] + rng.normal(0, 0.05, rows)
+
+
+def _cell(work: Callable[[], Any], members: int = 1) -> str:
+    first, warm = clock(work)[1], [clock(work)[1]]
+    while sum(warm) < 0.2:
+        warm.append(clock(work)[1])
+    return f"{seconds(float(np.median(warm)) / members)} / {seconds(first)}"
+
+
+@study
+def entries(
+    quick: bool, rows: tuple[int, ...] = (100, 1000, 10_000), only: str = ""
+) -> Iterator[Row]:
+    """The warm time and the first call's, on NumPy tables of 8 columns and so many rows.
+
+    Under `vmap` the warm time is for each of 4 tables. `--only` picks entries by part of a name.
+    """
+    x, y = _table(50)
+    small = jdbn.RBF() if quick else DBN()
+    models = {
+        "dbn": jdbn.fit(_KEY, x, y, small)[0],
+        "narx": None if quick else jdbn.fit(_KEY, x, y, NARX())[0],
+        "sklearn": None if quick else DBNRegressor().fit(x, y),
+        "rbm": rbm.init(_KEY, 8, 32),
+        "pls": pls.fit(x, y, 4),
+    }
+    only, tables = "`predict`" if quick else only, {f"{n:,} rows": _table(n) for n in rows}
+    with tempfile.TemporaryDirectory() as folder:
+        calls = []
+        for name, entry in _transformable(models).items():
+            calls += [(name, "eager", entry), (name, "`jit`", jax.jit(entry))]
+            calls += [(name, "`vmap`", jax.jit(jax.vmap(entry)))]
+        calls += [(name, "eager", f) for name, f in _on_the_host(models, Path(folder)).items()]
+        for name, mode, call in calls:
+            if only not in name:
+                continue
+            row, members = {"Entry": name, "Call": mode}, _MEMBERS if mode == "`vmap`" else 1
+            for size, table in tables.items():
+                batch = [np.stack([np.roll(a, i, 0) for i in range(members)]) for a in table]
+                row[size] = _cell(partial(call, *(batch if members > 1 else table)), members)
+            yield row
