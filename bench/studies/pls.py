@@ -44,7 +44,7 @@ def compare(shape: tuple[int, int, int, int], quick: bool) -> Row:
     """One row of the table."""
     (x, y), components = table(*shape[:3]), shape[3]
     fit = partial(jdbn.pls.fit, components=components)
-    eager = timed(partial(fit, x, y), quick)
+    eager = timed(lambda: fit(x, y).coef, quick)
     row = {
         "rows x features, targets, components": "{} x {}, {}, {}".format(*shape),
         "first call": seconds(eager.first),
@@ -68,8 +68,8 @@ def compare(shape: tuple[int, int, int, int], quick: bool) -> Row:
 def pls(quick: bool, shapes: tuple[int, ...] = (0, 1, 2)) -> Iterator[Row]:
     """Time `pls.fit` against the fastest of ikpls's back ends and algorithms, in float32.
 
-    Both are called eagerly on NumPy arrays, and both centre. `jit` and `vmap` (8 data sets) are
-    timed on JAX arrays.
+    Both are called eagerly on NumPy arrays, both centre, and the clock waits for the coefficients
+    of each. `jit` and `vmap` (8 data sets) are timed on JAX arrays.
     """
     for index in shapes[:1] if quick else shapes:
         yield compare(SHAPES[index], quick)

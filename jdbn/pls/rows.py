@@ -59,7 +59,7 @@ def checked_weights(weights: Any, y: Any) -> Array | None:
     """A user's weights, one for each row of `y`."""
     if weights is None:
         return None
-    return checks.row_weights("weights", weights, next(iter(checks.numeric("y", y).shape), 1))
+    return checks.row_weights("weights", weights, checks.row_count("y", y))
 
 
 def paired(x: Array, y: Array, weights: Array | None) -> Rows:
