@@ -15,7 +15,7 @@ from typing import Any
 import jax
 
 from bench import studies
-from bench.harness import RESULTS, STUDIES, Row
+from bench.harness import RESULTS, STUDIES, Row, clock, seconds
 
 
 def parser() -> argparse.ArgumentParser:
@@ -27,6 +27,7 @@ def parser() -> argparse.ArgumentParser:
             print(f"note: the {module.name} studies need {error.name}: skipped", file=sys.stderr)
     top = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     top.add_argument("--list", action="store_true", help="print the studies' names")
+    top.add_argument("--check", action="store_true", help="run every study with --quick")
     commands = top.add_subparsers(dest="name")
     for name, function in STUDIES.items():
         protocol = inspect.getdoc(function) or ""
@@ -71,6 +72,11 @@ def main() -> None:
     commands = parser()
     flags = vars(commands.parse_args())
     name, out = flags.pop("name"), flags.pop("out", None)
+    if flags.pop("check"):
+        for name, function in STUDIES.items():
+            rows, time = clock(lambda: list(function(quick=True)))  # noqa: B023
+            print(f"\n{name}, in {seconds(time)}\n{markdown(rows)}", flush=True)
+        return
     if flags.pop("list") or name is None:
         print("\n".join(STUDIES))
         return

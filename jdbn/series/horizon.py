@@ -1,6 +1,6 @@
 """Training on simulation error: Levenberg-Marquardt through free runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -25,37 +25,31 @@ _RIDGE = 1e-3  # on the variance of scaled inputs, so that whitening does not ra
 _SKIP_DECAY = 1e5
 
 
-def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: int) -> Any:
-    """The model tuned on free runs of `horizon` steps, and the tuner's info.
+def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NARXModel, Any]:
+    """The model tuned on free runs of the record's horizon, and the tuner's info.
 
     The members of an ensemble are each tuned on their own runs.
     """
     if not isinstance(model.model, EnsembleModel):
-        return _tuned(model, record, table, lm, horizon)
+        return _tuned(model, record, table, lm)
     ensemble, shared = model.model, (replace(model, model=None), record, table, lm)
     if type(ensemble.members) is tuple:
-        members, infos = zip(*(_Member(horizon)(m, *shared) for m in ensemble.members), strict=True)
+        members, infos = zip(*(_member(one, *shared) for one in ensemble.members), strict=True)
         infos = jax.tree.map(lambda *leaves: jnp.stack(leaves), *infos)
     else:
-        members, infos = parallel.map(_Member(horizon), ensemble.members, *shared)
+        members, infos = parallel.map(_member, ensemble.members, *shared)
     return replace(model, model=replace(ensemble, members=members)), infos
 
 
-@dataclass(frozen=True)
-class _Member:
-    """The tuning of one member. Equal horizons share a compilation, as closures would not."""
-
-    horizon: int
-
-    def __call__(self, member: Any, model: NARXModel, *shared: Any) -> Any:
-        model, info = tuned(replace(model, model=member), *shared, self.horizon)
-        return model.model, info
+def _member(member: Any, model: NARXModel, *shared: Any) -> tuple[Any, Any]:
+    model, info = tuned(replace(model, model=member), *shared)
+    return model.model, info
 
 
-@jax.jit(static_argnums=4)
-def _tuned(model: NARXModel, record: Record, table: LagTable, lm: LM, horizon: int) -> Any:
+@jax.jit
+def _tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NARXModel, Any]:
     with jax.default_matmul_precision("highest"):
-        problem = FreeRuns(model, record, table, horizon)
+        problem = FreeRuns(model, record, table, record.horizon or 1)
         network, info = lm.solve(problem, problem.equations)
     return problem.around(network), replace(info, outputs=None)
 

@@ -144,6 +144,7 @@ class NARX(Wrapper):
         """The learner's method. Users call `jdbn.fit`."""
         if not isinstance(data, Record):
             raise ValueError("only Ensemble can wrap a NARX: put any other wrapper inside it")
+        data = replace(data, horizon=self.horizon)  # a sweep may score on a longer one
         model, table = _design(key, data, self.lags_for(data.schema), self.decompose, self.change)
         starts = () if init is None else learner.starts(self.config, self._resumed(init, model))
         # Where a later step is judged on the validation rows, the learner must not train on them.
@@ -156,7 +157,7 @@ class NARX(Wrapper):
         inner, info = learner.run(key, self.config, unseen if tuning else table, *starts)
         model, score, tuned = replace(model, model=inner), info.score, None
         if tuning:
-            model, tuned = horizon.tuned(model, data, table, self.finetune, self.horizon or 1)
+            model, tuned = horizon.tuned(model, data, table, self.finetune)
             score = tuned.score.mean()
         return model, _info(info.ok, score, info, tuned, data, table)
 

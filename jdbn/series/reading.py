@@ -29,7 +29,7 @@ def records(u: Any, y: Any) -> list[tuple[Any, Any]]:
         return [(u, y)]
     columns = [[None] * len(lead) if value is None else value for value in (u, y)]
     if len(columns[0]) != len(columns[1]):
-        raise ValueError(f"y is a list of {len(y)} records, but u has length {len(u)}")
+        raise ValueError(f"y is a list of {len(lead)} records, but u has length {len(columns[0])}")
     return list(zip(*columns, strict=True))
 
 
@@ -47,7 +47,7 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
     rows = len(y_table)
     if u is not None and checks.row_count("u", u) != rows:
         raise ValueError(f"u has {checks.row_count('u', u)} rows and y {rows}: they must match")
-    if _has_index(u) and _has_index(y) and not u.index.equals(y.index):
+    if u is not None and _has_index(u) and _has_index(y) and not u.index.equals(y.index):
         raise ValueError("u and y have different indexes: align them, as by u.reindex(y.index)")
     return table("u", u, known[0], rows, used), y_table
 

@@ -80,7 +80,7 @@ class Record(Data):
         """u and y from the first of these rows to the last, with NaN for any others between."""
         first, last = np.flatnonzero(index)[[0, -1]]
         u, y = (np.where(index[:, None], a, np.nan)[first : last + 1] for a in (self.x, self.y))
-        return u if self.schema.inputs else None, self.schema.shaped(y)
+        return u if self.schema.inputs else None, y[:, 0] if self.schema.flat else y
 
     def draw(self, key: Array, used: Array, share: Any) -> Array:
         """The last `share` of the record, so that a sweep scores on the future."""
@@ -128,7 +128,7 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
     blank = np.zeros((len(y), 1), dtype)
     plain = vars(data.build(blank, blank, weights, validation))
     own = {"x": x.astype(dtype), "y": y.astype(dtype), "schema": known[0], "outputs": known[1]}
-    age = np.concatenate([np.arange(length) for length in lengths])
+    age: Any = np.concatenate([np.arange(length) for length in lengths])
     return Record(**plain | own, age=age, scored=present(y), horizon=None)
 
 
