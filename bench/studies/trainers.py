@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 from threadpoolctl import threadpool_limits
 
 import jdbn
@@ -15,24 +16,32 @@ from bench.harness import Row, clock, figure, installed, rmse, seconds, study, t
 from bench.studies.mnist import STACK
 from jdbn.datasets import Split
 
-SEEDS = 5
+SEEDS, REPEATS = 5, 3
 
 
-def ours(seed: int, x: Any, y: Any, tuner: Any, gain: float) -> Any:
+def ours(seed: int, x: Any, y: Any, tuner: Any, initial: jdbn.FanIn) -> Any:
     """A whole `fit` of the peers' network: two tanh layers of 16, from a random start."""
     plain = {"skip": False, "gate": False, "robust": False}
-    tanh = {"units": jdbn.rbm.Continuous(gain=2.0), "initial": jdbn.FanIn(gain)}
+    tanh = {"units": jdbn.rbm.Continuous(gain=2.0), "initial": initial}
     config = jdbn.DBN(pretrain=None, finetune=tuner, **plain, **tanh)
     return partial(jdbn.predict, jdbn.fit(jax.random.key(seed), x, y, config, validation=False)[0])
 
 
 def lm(seed: int, x: Any, y: Any, steps: int) -> Any:
-    return ours(seed, x, y, jdbn.LM(steps=steps), gain=2.0)
+    tuner = jdbn.LM(steps=steps, penalty=0.0, evidence=False)  # the peers' penalties are nearly nil
+    return ours(seed, x, y, tuner, jdbn.FanIn(0.75))
 
 
-def backprop(seed: int, x: Any, y: Any, steps: int, batch: int, rate: float) -> Any:
-    tuner = jdbn.Backprop(learning_rate=rate, epochs=steps, batch_size=batch, anneal=0.999)
-    return ours(seed, x, y, tuner, gain=0.5)
+@cache  # a new factory would be compiled anew
+def nadam(momentum: float) -> Any:
+    return partial(optax.nadam, b1=momentum, b2=0.99)
+
+
+def backprop(
+    seed: int, x: Any, y: Any, steps: int, batch: int, rate: float, momentum: float
+) -> Any:
+    tuner = jdbn.Backprop(nadam(momentum), rate, epochs=steps, batch_size=batch, anneal=0.999)
+    return ours(seed, x, y, tuner, jdbn.FanIn(1.0, 0.3))
 
 
 def sklearn_lbfgs(seed: int, x: Any, y: Any, steps: int) -> Any:
@@ -67,8 +76,8 @@ def standardised(name: str) -> tuple[Split, float]:
 TASKS = ("plant", 0.03), ("plant", 0.01), ("concrete", 6.0)
 # For each task, the steps and then the settings: the fastest found that reach its error, if any.
 OURS = {
-    "`LM`": (lm, [(9,), (14,), (7,)]),
-    "`Backprop`": (backprop, [(66, 64, 0.04), (942, 64, 0.02), (11, 32, 0.04)]),
+    "`LM`": (lm, [(7,), (10,), (6,)]),
+    "`Backprop`": (backprop, [(36, 60, 0.05, 0.95), (186, 60, 0.03, 0.98), (7, 32, 0.08, 0.8)]),
 }
 SKLEARN = {
     "scikit-learn, L-BFGS": (sklearn_lbfgs, [(174,), (470,), (38,)]),
@@ -87,9 +96,10 @@ def measure(trainer: Any, settings: Any, split: Split, quick: bool) -> tuple[flo
         predict = trainer(seed, split.x_train, split.y_train, *settings)
         return rmse(predict(split.x_test), split.y_test)
 
+    seeds = [0] if quick else [*range(SEEDS)] * REPEATS
     with threadpool_limits(1):  # at this size a second thread only slows BLAS
         error(0)
-        runs = [clock(partial(error, seed)) for seed in range(1 if quick else SEEDS)]
+        runs = [clock(partial(error, seed)) for seed in seeds]
     return tuple(np.median(runs, 0))
 
 
