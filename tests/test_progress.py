@@ -32,9 +32,8 @@ def test_the_bar_counts_every_stage_and_changes_no_result(monkeypatch, capsys):
 
 def test_a_loop_holds_a_callback_only_while_the_bar_is_on():
     loop = jax.jit(lambda n: progress.tick("loop", n, 3))
-    with pytest.raises(KeyError), progress.shown():
+    with progress.shown():
         assert "callback" in str(loop.trace(1).jaxpr)
-        raise KeyError
     assert not loop.trace(1).jaxpr.eqns
 
 

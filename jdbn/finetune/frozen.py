@@ -4,7 +4,7 @@ Qiao, Wang, Li and Li, "A deep belief network with PLSR for nonlinear system mod
 """
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jdbn import checks, pls
 from jdbn.data import Data
@@ -12,6 +12,8 @@ from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import average
 from jdbn.network import Layer, Network
 from jdbn.tree import all_finite, pytree, select, static
+
+_LENGTHS = (0.0, *(2 ** (half / 2) for half in range(20)))  # cross-entropy curves little
 
 
 @pytree
@@ -25,21 +27,31 @@ class FrozenPLSR:
     Attributes:
         components: The most components for the output layer.
         lower_components: The most for a lower layer, where each costs its width cubed.
+        refits: How many more PLS models are added to the output layer, each fitted to the
+            residuals that are left. For classes this moves it from least squares, which penalises
+            a row for being clearly right, toward logistic regression. The paper has none.
     """
 
     components: int = static(64)
     lower_components: int = static(64)
+    refits: int = static(0)
 
     def __post_init__(self) -> None:
         checks.count("components", self.components)
         checks.count("lower_components", self.lower_components)
+        checks.count("refits", self.refits, least=0)
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
         """Refit each layer once. The history has one entry a layer."""
         frozen = network.layer_inputs(data.x)
         head = _regress(frozen[-1], data.y, data, self.components)
         gain, offset = data.loss.calibration(head(frozen[-1]), data.y, data.judges)
-        network = network.with_head(Layer(head.w * gain, head.b * gain + offset))
+        head = Layer(head.w * gain, head.b * gain + offset)
+        if self.refits:
+            head = lax.fori_loop(
+                0, self.refits, lambda _, h: self._refit(h, frozen[-1], data), head
+            )
+        network = network.with_head(head)
         history = [_errors(network, data)]
         for index in reversed(range(len(frozen) - 1)):
             params = list(network.params)
@@ -52,6 +64,18 @@ class FrozenPLSR:
         train, validation, objective, _ = jnp.stack(history, 1)
         ok, steps = all_finite(history), jnp.asarray(len(history))
         return network, TuneInfo(ok, validation[-1], train, validation, objective, steps)
+
+    def _refit(self, head: Layer, features: Array, data: Data) -> Layer:
+        """`head` plus the multiple of its residuals' model that has the least validation loss."""
+        outputs = head(features)
+        extra = _regress(features, data.loss.residual(outputs, data.y), data, self.components)
+        change, lengths = extra(features), jnp.asarray(_LENGTHS, outputs.dtype)
+
+        def loss(length: Array) -> Array:
+            return average(data.loss.deviance(outputs + length * change, data.y), data.judges)
+
+        length = lengths[lax.map(loss, lengths).argmin()]
+        return Layer(head.w + length * extra.w, head.b + length * extra.b)
 
 
 def _regress(x: Array, y: Array, data: Data, components: int) -> Layer:
