@@ -23,11 +23,11 @@ from jdbn.datasets import Split
 Method = Callable[[int, Split], Any]
 
 
-def ours(config: Any) -> Method:
+def ours(config: Any, **options: Any) -> Method:
     """The test predictions of a jdbn learner."""
 
     def predictions(seed: int, split: Split) -> Any:
-        model, _ = jdbn.fit(jax.random.key(seed), split.x_train, split.y_train, config)
+        model, _ = jdbn.fit(jax.random.key(seed), split.x_train, split.y_train, config, **options)
         return jdbn.predict(model, split.x_test)
 
     return predictions
@@ -118,14 +118,16 @@ def concrete(quick: bool) -> Iterator[Row]:
 
 @study
 def concrete_ensemble(quick: bool) -> Iterator[Row]:
-    """The concrete study for ensembles of 8, over 5 seeds."""
+    """The concrete study for ensembles of 8, over 5 seeds.
+
+    The `LM` member was chosen by nine folds of the first split's training rows. With no
+    validation rows members are worse alone, but their errors differ more and so cancel.
+    """
     splits = [datasets.concrete(split) for split in range(1 if quick else 20)]
-    members = {
-        "`Ensemble()`": jdbn.DBN(),
-        "`Ensemble` of `LM(steps=50)`": jdbn.DBN(finetune=jdbn.LM(steps=50)),
-    }
-    chosen = list(members.items())[: 1 if quick else None]
-    methods = {name: ours(jdbn.Ensemble(config)) for name, config in chosen}
+    methods = {"`Ensemble()`": ours(jdbn.Ensemble())}
+    if not quick:
+        member = jdbn.DBN(finetune=jdbn.LM(steps=50, penalty=0.1))
+        methods["`Ensemble` of `LM`, no validation"] = ours(jdbn.Ensemble(member), validation=False)
     yield compare("concrete", [splits] * (1 if quick else 5), methods)
 
 
