@@ -51,7 +51,7 @@ def searches(config: jdbn.DBN, fits: int, depth: int) -> dict[str, Any]:
 TASKS = {  # the data for a seed, its classes, the budget of fits and the most layers
     "plant": (datasets.plant, None, 48, 3),
     "concrete": (datasets.concrete, None, 48, 3),
-    "digits": (digits, 10, 18, 2),
+    "digits": (digits, 10, 12, 2),
 }
 
 

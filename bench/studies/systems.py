@@ -18,6 +18,9 @@ Make = Callable[..., Any]
 Task = Callable[[Make, int], tuple[float, Any]]
 """The test error and the model, for a recipe and a seed."""
 
+# Loaded once, so that the median time leaves loading out.
+lorenz, credit, gaps = map(cache, (datasets.lorenz, datasets.credit, datasets.cats))
+
 
 def table(load: Callable[[int], datasets.Split], **settings: Any) -> Task:
     """A task on the rows that `load` gives for a seed."""
@@ -42,7 +45,7 @@ def series(load: Callable[[], datasets.Series], window: Any = None, **lags: int)
 
 def cats(make: Make, seed: int) -> tuple[float, Any]:
     """RMSE on the 100 hidden values, with each gap forecast from its left side by 20 lags."""
-    y, hidden = datasets.cats()
+    y, hidden = gaps()
     model, _ = jdbn.fit(jax.random.key(seed), None, y, jdbn.NARX(make(), y_lags=20))
     runs = [jdbn.series.forecast(model, block[:-20], 20) for block in np.split(y, 5)]
     return rmse(np.concatenate(runs), hidden), model
@@ -52,10 +55,10 @@ def cats(make: Make, seed: int) -> tuple[float, Any]:
 SHORT = jdbn.emd.MEEMD(window=32, modes=2, order=4)
 TASKS: dict[str, Task] = {
     "plant": table(datasets.plant),
-    "Lorenz": table(lambda _: datasets.lorenz()),
+    "Lorenz": table(lambda _: lorenz()),
     "concrete": table(datasets.concrete),
     "digits": table(digits, classes=10),
-    "credit": table(lambda _: datasets.credit(), classes=2),
+    "credit": table(lambda _: credit(), classes=2),
     "phosphorus": series(datasets.phosphorus, SHORT, y_lags=2, u_lags=1, delay=0),
     "ammonia": series(datasets.ammonia, y_lags=2, u_lags=1, delay=0),
     "CO2": series(datasets.co2, y_lags=24),
@@ -67,7 +70,7 @@ TASKS: dict[str, Task] = {
 
 CONTROLS: dict[str, Make] = {
     "default": jdbn.DBN,
-    "no CD": partial(recipes.bp_dbn, pretrain=jdbn.CD(learning_rate=0.0)),  # the same program
+    "no CD": partial(recipes.bp_dbn, pretrain=jdbn.CD(learning_rate=0.0)),
     "no MEEMD": partial(recipes.meemd_dbn_sa, decompose=None),
     "unweighted": partial(recipes.weighted_error_dbn, depth_rule=jdbn.search.ReconstructionError()),
     "LM": partial(recipes.bp_network, finetune=jdbn.LM(steps=30)),
@@ -105,6 +108,8 @@ def measure(name: str, task: str, seeds: int) -> np.ndarray:
         error, model = TASKS[task](CONTROLS.get(name) or getattr(recipes, name), seed)
         return error, weights(model), time.process_time() - start
 
+    # Each program holds about a thousand memory maps, and Linux allows a process 65,530.
+    jax.clear_caches()
     return np.transpose([once(seed) for seed in range(seeds)])
 
 
