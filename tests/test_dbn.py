@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.datasets import load_diabetes, load_digits
+from sklearn.datasets import load_diabetes, load_digits, make_friedman1
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, r2_score
 from sklearn.pipeline import make_pipeline
@@ -331,3 +331,9 @@ def test_predict_checks_its_input(model):
 def test_a_failed_fit_raises():
     with pytest.raises(jdbn.FitError, match="learning rates"):
         jdbn.fit(KEY, X, Y, jdbn.DBN(pretrain=jdbn.CD(epochs=2, learning_rate=1e6)))
+
+
+def test_a_deep_network_does_not_stall_at_the_linear_model():
+    x, y = make_friedman1(400, 6, noise=0.3, random_state=0)
+    for key in jax.random.split(jax.random.key(0), 8):
+        assert jdbn.fit(key, x, y, jdbn.DBN(hidden=(8,) * 5))[1].score < 1

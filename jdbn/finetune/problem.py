@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
@@ -20,7 +21,9 @@ class Problem:
         start: The network's own `theta`.
         decay: Each entry's share of the weight penalty. Biases have none, and the first layer's
             grows with its inputs, as the prior N(0, 1 / inputs) does.
-        anchor: Where the penalty pulls: to zero, but on the skip path to the linear start.
+        skipping: Whether each entry is on the skip path.
+        anchor: Where the penalty pulls: to zero, but to the start on the skip path and from the
+            third hidden layer up. A deep stack of small weights passes no signal, and would stall.
     """
 
     def __init__(self, network: Network, data: Data) -> None:
@@ -33,11 +36,12 @@ class Problem:
         self.decay = joined(
             [jnp.full_like(m, s).at[:, -1].set(0) for m, s in zip(matrices, shares, strict=True)]
         )
-        anchors = [jnp.zeros_like(matrix) for matrix in matrices]
+        path = [np.zeros(matrix.shape, bool) for matrix in matrices]
         if getattr(network, "skip", False):
-            path = slice(-1 - len(layers[0].w), -1)
-            anchors[-1] = anchors[-1].at[:, path].set(matrices[-1][:, path])
-        self.anchor = joined(anchors)
+            path[-1][:, -1 - len(layers[0].w) : -1] = True
+        self.skipping = np.concatenate(path, None)
+        deep = [np.full(m.size, 2 <= i < len(matrices) - 1) for i, m in enumerate(matrices)]
+        self.anchor = jnp.where(self.skipping | np.concatenate(deep), self.start, 0)
 
     def excess(self, theta: Array) -> Array:
         """What the penalty multiplies: `Σ decay · (theta - anchor)²`."""

@@ -82,7 +82,9 @@ class FreeRuns(Problem):
         super().__init__(network, replace(table, y=y, loss=Squared(self.unit, True)))
         # Hidden units are bounded, so only the skip path can make a run diverge. Left free, it
         # turns unstable wherever they can hold it in check within the range of training.
-        self.decay = jnp.where(self.anchor != 0, _SKIP_DECAY, self.decay)
+        self.decay = jnp.where(self.skipping, _SKIP_DECAY, self.decay)
+        if not isinstance(network, Network):  # an RBF's large weights were regularised already
+            self.anchor = self.start
         self.horizon = len(self.starts[0])
 
     def at(self, theta: Array) -> Any:
