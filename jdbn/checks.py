@@ -163,12 +163,18 @@ class Schema:
 
     def check(self, x: Any, name: str = "x", used: Any = None) -> Array:
         """`x` as a table of these inputs. With several inputs, a vector is one row."""
+        return self.sized(table(name, self.arranged(x, name), used, training=False), name)
+
+    def arranged(self, x: Any, name: str) -> Any:
+        """`x` with its columns in order, and with two axes if it is one row."""
         if hasattr(x, "columns"):
-            x = self.ordered(x, name)
-        else:
-            x = numeric(name, x)
-            x = x.reshape(1, -1) if self.is_row(x) else x
-        array = table(name, x, used, training=False)
+            return self.ordered(x, name)
+        if self.is_row(x) and getattr(getattr(x, "index", None), "inferred_type", "") == "string":
+            return self.ordered(x.to_frame().T, name)  # a row of a data frame
+        return numeric(name, x).reshape(1, -1) if self.is_row(x) else x
+
+    def sized(self, array: Array, name: str) -> Array:
+        """A table, if it has the right number of columns."""
         if array.shape[1] != self.inputs:
             raise ValueError(
                 f"{name} has {array.shape[1]} columns, but the model takes {self.inputs} inputs"
@@ -186,7 +192,7 @@ class Schema:
 
     def is_row(self, x: Any) -> bool:
         """Whether `x` is a single row, as `jax.vmap` and `jax.grad` pass it."""
-        shape = np.shape(x)
+        shape = x.shape if hasattr(x, "shape") else numeric("x", x).shape
         return shape == () or (self.inputs > 1 and shape == (self.inputs,))
 
     def shaped(self, outputs: Array) -> Array:

@@ -45,3 +45,10 @@ def test_importing_changes_no_jax_setting_and_starts_no_device():
         "jax.config.update('jax_num_cpu_devices', 3); assert jax.device_count('cpu') == 3"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_row_of_a_data_frame_is_matched_by_name():
+    schema, row = checks.Schema(2, ("a", "b")), pd.Series({"b": 2.0, "a": 1.0})
+    assert schema.check(row).tolist() == [[1, 2]]
+    with pytest.raises(ValueError, match="has columns"):
+        schema.check(row.rename({"a": "c"}))

@@ -38,7 +38,7 @@ def compare(
     }
     if quick:  # one small shape for every study
         u, y, seeds = u[:500], y[:500], 1
-        configs = {"`NARX`": NARX(jdbn.RBF(8), 2, 2, horizon=20, finetune=LM(steps=2))}
+        configs = {"`NARX`": NARX(jdbn.RBF(8), 2, 2, horizon=20, free_run=LM(steps=2))}
     for name, config in configs.items():
         fit = partial(jdbn.fit, x=u, y=y, config=config, **options if config is narx else {})
         count = 1 if name == "ARX" else seeds
@@ -55,7 +55,7 @@ def silverbox(quick: bool) -> Iterator[Row]:
     """Free-run RMSE in mV on the Silverbox's three test records, over 5 seeds."""
     tests = {t: datasets.silverbox(t) for t in ("multisine", "arrow", "arrow_within_range")}
     network = DBN(hidden=(16,), robust=False, finetune=LM(steps=60))
-    narx = NARX(network, y_lags=8, u_lags=9, horizon=100, finetune=LM(steps=20))
+    narx = NARX(network, y_lags=8, u_lags=9, horizon=100, free_run=LM(steps=20))
     return compare(tests, narx, 5, 1e3, quick)
 
 
@@ -64,7 +64,7 @@ def tanks(quick: bool) -> Iterator[Row]:
     """Free-run RMSE in V on the cascaded tanks, over 5 seeds."""
     start = DBN(hidden=(8,), pretrain=None, finetune=None, gate=False, robust=False)
     tuner = LM(steps=60, penalty=400.0, evidence=False)
-    narx = NARX(jdbn.Ensemble(start), y_lags=4, u_lags=4, horizon=1024, finetune=tuner)
+    narx = NARX(jdbn.Ensemble(start), y_lags=4, u_lags=4, horizon=1024, free_run=tuner)
     return compare({"test": datasets.tanks()}, narx, 5, 1, quick, validation=False)
 
 
@@ -72,7 +72,7 @@ def tanks(quick: bool) -> Iterator[Row]:
 def wiener_hammerstein(quick: bool) -> Iterator[Row]:
     """Free-run RMSE in mV on the Wiener-Hammerstein circuit, over 3 seeds."""
     network = DBN(hidden=(12, 12), robust=False, finetune=LM(steps=40))
-    narx = NARX(network, y_lags=12, u_lags=12, horizon=200, finetune=LM(steps=50))
+    narx = NARX(network, y_lags=12, u_lags=12, horizon=200, free_run=LM(steps=50))
     return compare({"test": datasets.wiener_hammerstein()}, narx, 3, 1e3, quick)
 
 

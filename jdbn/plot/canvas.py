@@ -28,6 +28,13 @@ def floats(name: str, value: Any) -> np.ndarray:
     return array
 
 
+def inmost(info: Any, attribute: str) -> Any:
+    """The info that has `attribute`, within those of wrappers such as `NARX`; or else the last."""
+    while not hasattr(info, attribute) and hasattr(info, "inner"):
+        info = info.inner
+    return info
+
+
 def at_most(what: str, count: int, most: int, remedy: str) -> None:
     """Refuse a picture that would be unreadable and slow."""
     if count > most:

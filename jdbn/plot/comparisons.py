@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jdbn import checks
-from jdbn.plot.canvas import PLAIN, error_scale, floats, sheet, whole_ticks
+from jdbn.plot.canvas import PLAIN, error_scale, floats, inmost, sheet, whole_ticks
 from jdbn.sweeps import SweepResult
 
 
@@ -39,6 +39,7 @@ def sweep(result: SweepResult, scores: Any = None, *, most: int = 30, figure: An
 
 def search(info: Any, *, figure: Any = None) -> Any:
     """A search's scores in the order of trial and against size. A ring marks its choice."""
+    info = inmost(info, "candidates")
     if not hasattr(info, "candidates"):
         raise ValueError(f"info is {type(info).__name__}: give the info of a jdbn.search learner")
     structures, scores = list(info.candidates), np.array(list(info.candidates.values()))

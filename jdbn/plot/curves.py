@@ -38,6 +38,8 @@ def series(y: Any, predicted: Any, *, time: Any = None, figure: Any = None) -> A
     """y and its predictions in order of `time`, above their residuals. NaN leaves a gap."""
     outputs = _outputs(y, predicted)
     rows = len(outputs[0][1])
+    if time is None and getattr(getattr(y, "index", None), "inferred_type", "") == "datetime64":
+        time = y.index
     time = np.arange(rows) if time is None else np.asarray(time)
     if time.shape != (rows,) or time.dtype.kind in "SU" or isinstance(time[0], str):
         raise ValueError(f"time must hold a number or a date for each of the {rows} rows")

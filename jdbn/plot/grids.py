@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from jdbn import checks
-from jdbn.plot.canvas import PLAIN, floats, sheet
+from jdbn.plot.canvas import PLAIN, floats, inmost, sheet
 from jdbn.rbm import RBM, RBMStack
 from jdbn.selection import SelectionInfo
 
@@ -16,6 +16,7 @@ _MOST_NAMES = 60
 
 def mic(scores: Any, names: Any = None, *, figure: Any = None) -> Any:
     """A `mic_matrix`, or the info of `ICSMVC`, which adds each input's relevance and its fate."""
+    scores = inmost(scores, "matrix")
     info = scores if isinstance(scores, SelectionInfo) else None
     matrix = floats("scores", scores if info is None else info.matrix)
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:

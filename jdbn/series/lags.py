@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jdbn import checks
@@ -25,6 +26,11 @@ class Lags:
     delay: int = static(0)
     window: int = static(0)
     real: Array | None = None
+
+    def __repr__(self) -> str:
+        one = np.shape(self.real) == (2,) and not checks.traced(self)
+        y, u = self.counts if one else (self.y, self.u)
+        return f"Lags(y={y}, u={u}, delay={self.delay})"
 
     @property
     def memory(self) -> int:

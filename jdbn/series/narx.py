@@ -63,8 +63,8 @@ class NARX(Wrapper):
         decompose: A decomposition such as `jdbn.emd.MEEMD()`, applied to the window before each
             row. Each part then has a learner of its own, and their forecasts are summed.
         change: Whether the learner predicts the change from the last value, which follows trends.
-        finetune: The `LM` that trains on free runs.
-        lags: Set by `jdbn.stack`: the real numbers within `y_lags` and `u_lags`.
+        free_run: The `LM` that trains on free runs.
+        real: Set by `jdbn.stack`: the real numbers within `y_lags` and `u_lags`.
     """
 
     config: Any = DBN()
@@ -74,8 +74,8 @@ class NARX(Wrapper):
     horizon: int | None = static(None)
     decompose: Any = None
     change: bool = static(True)
-    finetune: LM = LM(steps=60)
-    lags: Any = None
+    free_run: LM = LM(steps=60)
+    real: Any = None
 
     def __post_init__(self) -> None:
         checks.plug_in("config", self.config, "fit")
@@ -85,7 +85,8 @@ class NARX(Wrapper):
             checks.count(name, getattr(self, name), least=0)
         if self.horizon is not None:
             checks.count("horizon", self.horizon)
-            checks.plug_in("finetune", self.finetune, "solve")
+        if not isinstance(self.free_run, LM):
+            raise ValueError(f"free_run={self.free_run!r}: only jdbn.LM(...) trains on free runs")
         if self.decompose is not None:
             checks.plug_in("decompose", self.decompose, "decompose")
             if self.horizon is not None or not 0 < self.y_lags <= self.decompose.window:
@@ -108,12 +109,12 @@ class NARX(Wrapper):
     def padded(configs: list["NARX"]) -> list["NARX"]:
         """The configs with one padded number of lags, for `jdbn.stack`."""
         sizes = [(config.y_lags, config.u_lags) for config in configs]
-        if len(set(sizes)) == 1 and len({config.lags is None for config in configs}) == 1:
+        if len(set(sizes)) == 1 and len({config.real is None for config in configs}) == 1:
             return configs
         y_lags, u_lags = np.max(sizes, 0).tolist()
-        real = [s if c.lags is None else c.lags for c, s in zip(configs, sizes, strict=True)]
+        real = [s if c.real is None else c.real for c, s in zip(configs, sizes, strict=True)]
         return [
-            replace(config, y_lags=y_lags, u_lags=u_lags, lags=np.array(lags, np.float32))
+            replace(config, y_lags=y_lags, u_lags=u_lags, real=np.array(lags, np.float32))
             for config, lags in zip(configs, real, strict=True)
         ]
 
@@ -123,7 +124,7 @@ class NARX(Wrapper):
         if not self.y_lags and not u_lags:
             raise ValueError("NARX has nothing to read: give y_lags, or inputs u and u_lags")
         window = 0 if self.decompose is None else self.decompose.window
-        return Lags(self.y_lags, u_lags, self.delay, window, self.lags)
+        return Lags(self.y_lags, u_lags, self.delay, window, self.real)
 
     def read(self, u: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
         """The arguments of `jdbn.fit` as a `Record`."""
@@ -157,7 +158,7 @@ class NARX(Wrapper):
         inner, info = learner.run(key, self.config, unseen if tuning else table, *starts)
         model, score, tuned = replace(model, model=inner), info.score, None
         if tuning:
-            model, tuned = horizon.tuned(model, data, table, self.finetune)
+            model, tuned = horizon.tuned(model, data, table, self.free_run)
             score = tuned.score.mean()
         return model, _info(info.ok, score, info, tuned, data, table)
 

@@ -10,7 +10,7 @@ from jax import Array
 from jdbn import checks
 from jdbn.series import reading
 from jdbn.series.lags import present
-from jdbn.series.model import NARXModel, leading, mean
+from jdbn.series.model import leading, mean
 from jdbn.series.reading import numbers
 
 
@@ -57,10 +57,13 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     own = leading(model)
     if u is None:
         raise ValueError("u is None: for a model with no inputs, use jdbn.series.forecast")
+    if y_start is not None and not own.outputs.is_row(y_start):
+        reading.require_same_start(u, y_start)
     u = reading.table("u", u, own.schema, checks.row_count("u", u))
     if y_start is None and not own.lags.y:
         return one_step(model, u)
-    y = _history("y_start", np.zeros((0, own.outputs.inputs)) if y_start is None else y_start, own)
+    y_start = np.zeros((0, own.outputs.inputs)) if y_start is None else y_start
+    y = own.outputs.check(y_start, "y_start")
     if len(y) > len(u):
         raise ValueError(f"y_start has {len(y)} rows and u {len(u)}: they begin at the same time")
     return _run(model, u, y, 0)
@@ -75,7 +78,7 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
     """
     own = leading(model)
     checks.count("steps", steps)
-    y = _history("y", y, own)
+    given, y = (u, y), own.outputs.check(y, "y")
     rows = len(y) + steps
     checks.size(f"steps={steps:,}", rows * (own.lags.u * own.schema.inputs + 1), "forecast fewer")
     u = reading.table("u", u, own.schema, rows)
@@ -84,6 +87,8 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
         raise ValueError(
             f"u has {len(u)} rows: give the {len(y)} rows of y's time and the next {steps}"
         )
+    if not own.outputs.is_row(given[1]):
+        (reading.require_sequel if only_future else reading.require_same_start)(*given)
     padding = (len(y), 0) if only_future else (0, rows - len(u))
     return _run(model, numbers(u).pad(u, (padding, (0, 0)), constant_values=np.nan), y, len(y))
 
@@ -93,12 +98,6 @@ def ahead(model: Any, u: Array, y: Array, steps: int) -> Array:
     """Each row of checked tables, predicted from the y known `steps` rows before."""
     u, y = _promoted(model, u, y)
     return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, steps), model))
-
-
-def _history(name: str, y: Any, model: NARXModel) -> Any:
-    if not hasattr(y, "columns") and model.outputs.is_row(y):
-        y = checks.numeric(name, y).reshape(1, -1)
-    return reading.table(name, y, model.outputs)
 
 
 def _run(model: Any, u: Any, y: Any, first: int) -> Array:

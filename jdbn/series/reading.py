@@ -1,5 +1,6 @@
 """The border for series: users' records become tables with NaN in their gaps."""
 
+import re
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,6 +8,16 @@ import numpy as np
 
 from jdbn import checks
 from jdbn.checks import Schema
+from jdbn.tree import pytree
+
+
+@pytree
+class SeriesSchema(Schema):
+    """The columns of a series, whose rows must be evenly spaced in time, and may have gaps."""
+
+    def check(self, x: Any, name: str = "x", used: Any = None) -> Any:
+        return table(name, self.arranged(x, name), self, used=used)
+
 
 Schemas = tuple[Schema, Schema]
 """Those of u and of y."""
@@ -38,7 +49,8 @@ def schemas(u: Any, y: Any) -> Schemas:
     shapes = [(0, 0) if u is None else checks.numeric("u", u).shape, checks.numeric("y", y).shape]
     inputs, outputs = (shape[1] if len(shape) > 1 else 1 for shape in shapes)
     flat = len(shapes[1]) == 1
-    return Schema(inputs, checks.column_names(u), flat), Schema(outputs, checks.column_names(y))
+    names = checks.column_names(u), checks.column_names(y)
+    return SeriesSchema(inputs, names[0], flat), SeriesSchema(outputs, names[1])
 
 
 def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]:
@@ -47,9 +59,23 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
     rows = len(y_table)
     if u is not None and checks.row_count("u", u) != rows:
         raise ValueError(f"u has {checks.row_count('u', u)} rows and y {rows}: they must match")
-    if u is not None and _has_index(u) and _has_index(y) and not u.index.equals(y.index):
-        raise ValueError("u and y have different indexes: align them, as by u.reindex(y.index)")
+    require_same_start(u, y)
     return table("u", u, known[0], rows, used), y_table
+
+
+def require_same_start(u: Any, y: Any) -> None:
+    """If both have a pandas index, u's must begin with y's."""
+    if _has_index(u) and _has_index(y) and not u.index[: len(y)].equals(y.index[: len(u)]):
+        raise ValueError(
+            f"u and y have different indexes, from {u.index[0]} and {y.index[0]}: they must begin "
+            "together and keep in step"
+        )
+
+
+def require_sequel(u: Any, y: Any) -> None:
+    """If both have an index of dates, u's must go on from y's."""
+    if _has_index(u) and _has_index(y) and u.index.dtype.kind == y.index.dtype.kind == "M":
+        _require_even_steps("y and then u", y.index.append(u.index).to_series())
 
 
 def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None) -> Any:
@@ -58,17 +84,22 @@ def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None
         if value is not None and np.size(value):
             raise ValueError(f"{name} was given, but the model has no inputs: give None")
         return np.zeros((rows, 0), np.float32)
+    if value is None:
+        raise ValueError(f"{name} is None, but the model reads {schema.inputs} column(s) of it")
     _require_even_steps(name, value)
     value = schema.ordered(value, name)
     array = checks.numeric(name, value)
     present = None
     if array.ndim in (1, 2) and not checks.traced(array, used):
         present = ~np.isnan(np.asarray(array)).any(tuple(range(1, array.ndim)))
+        empty = np.flatnonzero(np.isnan(np.asarray(array)).all(0))
+        if used is not None and len(array) and len(empty):
+            column = schema.columns[empty[0]] if schema.columns else int(empty[0])
+            raise ValueError(f"{name} holds only NaN in column {column!r}: drop it")
         present &= True if used is None else np.asarray(used)
     training = used is not None and (present is None or bool(present.any()))
     result = checks.table(name, value, used if present is None else present, training=training)
-    if result.shape[1] != schema.inputs:
-        raise ValueError(f"{name} has {result.shape[1]} columns, but {schema.inputs} are needed")
+    result = schema.sized(result, name)
     return result if used is None else numbers(result, used).where(used[:, None], result, np.nan)
 
 
@@ -94,6 +125,8 @@ def _require_even_steps(name: str, value: Any) -> None:
     elif kind in ("period", "date", "datetime", "datetime64", "timedelta64"):
         even = any(np.ptp(np.diff(ticks)) == 0 < ticks[1] - ticks[0] for ticks in _clocks(index))
         even |= kind != "period" and getattr(index, "freq", None) is not None  # as business days
+    elif kind == "string" and re.match(r"\s*\d+[-/.:]\w+", index[0]):
+        raise ValueError(f"the index of {name} holds times as text: convert it, as by to_datetime")
     else:
         return
     if not (even and index.is_monotonic_increasing and index.is_unique):

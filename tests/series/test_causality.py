@@ -17,7 +17,7 @@ SMALL = {"window": 24, "modes": 2, "sifts": 2}
 DBN = jdbn.DBN(hidden=(3,), finetune=jdbn.LM(steps=3))
 
 FORECASTERS = {
-    "free-run ensemble": lambda _: NARX(jdbn.Ensemble(DBN, 2), 2, horizon=9, finetune=jdbn.LM(3)),
+    "free-run ensemble": lambda _: NARX(jdbn.Ensemble(DBN, 2), 2, horizon=9, free_run=jdbn.LM(3)),
     "selection": lambda ridge: NARX(jdbn.selection.ICSMVC(ridge), 2),
     "emd": lambda ridge: NARX(ridge, 2, decompose=emd.EMD(**SMALL)),
     "eemd": lambda ridge: NARX(ridge, 2, decompose=emd.EEMD(**SMALL, trials=2)),

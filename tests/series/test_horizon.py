@@ -40,7 +40,7 @@ def test_free_run_training_undoes_the_bias_of_noisy_outputs():
         clean[t] = 0.9 * clean[t - 1] + np.tanh(u[t])
     y = clean + 0.7 * rng.normal(size=800)
     plain = NARX(jdbn.RBF(centres=12), y_lags=1)
-    tuned = replace(plain, horizon=50, finetune=jdbn.LM(steps=20))
+    tuned = replace(plain, horizon=50, free_run=jdbn.LM(steps=20))
     result = jdbn.sweep(KEY, u, y, [plain, tuned], validation=np.arange(800) >= 600)
     runs = [series.simulate(result.model(i), u, clean[:1]) for i in range(2)]
     before, after = (np.sqrt(np.mean((run - clean)[600:] ** 2)) for run in runs)
@@ -56,7 +56,7 @@ def test_free_run_training_undoes_the_bias_of_noisy_outputs():
 
 def test_a_series_with_no_inputs_trains_on_free_runs():
     y = np.sin(np.arange(200) / 3)
-    config = NARX(jdbn.DBN(2, None, None), y_lags=2, horizon=20, finetune=jdbn.LM(steps=5))
+    config = NARX(jdbn.DBN(2, None, None), y_lags=2, horizon=20, free_run=jdbn.LM(steps=5))
     model, _ = jdbn.fit(KEY, None, y + 0.2 * rng.normal(size=200), config)
     assert np.abs(series.forecast(model, y[:180], 20) - y[180:]).max() < 0.4
     with pytest.raises(ValueError, match="same settings"):

@@ -53,6 +53,10 @@ def test_sparse_labels_train_a_soft_sensor(ridge):
     assert info.rows == 43
     for predicted in (jdbn.predict(model, NOISE), series.simulate(model, NOISE)):
         np.testing.assert_allclose(predicted, np.append(np.nan, y[1:]), atol=1e-4)
+    gap = jdbn.predict(model, np.where(np.arange(300) == 5, np.nan, NOISE))
+    assert np.flatnonzero(np.isnan(gap)).tolist() == [0, 5, 6]
+    with pytest.raises(ValueError, match="reverses"):
+        jdbn.predict(model, DAYS[::-1])
     with pytest.raises(ValueError, match="y_lags=0 if labels are sparse"):
         jdbn.fit(KEY, NOISE, sparse, NARX(ridge))
 
@@ -109,6 +113,8 @@ DAYS = pd.Series(NOISE, pd.date_range("2020-01-01", periods=300))
         (NOISE[1:], NOISE, "u has 299 rows and y 300"),
         ([NOISE], [NOISE, NOISE], "2 records"),
         (None, np.append(NOISE, np.inf), "infinity.*row 300"),
+        (None, DAYS.set_axis(DAYS.index.strftime("%d/%m/%Y")), "times as text"),
+        (pd.DataFrame({"a": NOISE, "b": np.nan}), NOISE, "only NaN in column 'b'"),
         (None, NOISE[:4], "none of the 4 rows"),
         (None, [], "no rows"),
         (NOISE, None, "y is None"),
@@ -124,6 +130,7 @@ def test_bad_series_are_named(u, y, message):
     [
         ({"y_lags": -1}, "y_lags"),
         ({"horizon": 0}, "horizon"),
+        ({"free_run": jdbn.Backprop()}, "only jdbn.LM"),
         ({"config": jdbn.DBN(classes=2)}, "classifier"),
         ({"decompose": jdbn.emd.EMD(), "y_lags": 200}, "window of 128"),
     ],

@@ -26,10 +26,10 @@ def test_the_free_run_follows_from_the_starting_values_alone(model):
 
 
 def test_a_free_run_is_differentiable_and_maps(model):
-    slopes = jax.grad(lambda u, start: series.simulate(model, u, start)[-1], (0, 1))
-    by_input, by_start = slopes(jnp.ones(4), jnp.zeros(1))
+    slopes = jax.grad(lambda u, start: series.simulate(model, u, [start])[-1], (0, 1))
+    by_input, by_start = slopes(jnp.ones(4), 0.0)
     np.testing.assert_allclose(by_input, [0.25, 0.5, 1, 0], atol=1e-4)
-    np.testing.assert_allclose(by_start, [0.125], atol=1e-4)
+    np.testing.assert_allclose(by_start, 0.125, atol=1e-4)
     runs = jax.vmap(series.simulate, (None, 0, None))(model, np.outer([1, 2], np.ones(4)), [0.0])
     np.testing.assert_allclose(runs[:, -1], [1.75, 3.5], atol=1e-4)
 
@@ -59,8 +59,14 @@ def test_several_inputs_and_outputs_are_matched_by_name(ridge):
         y[t] = [[0.5, 0.2], [-0.3, 0.6]] @ y[t - 1] + u.to_numpy()[t] * [1, -2]
     frame = pd.DataFrame(y, columns=["p", "q"])
     model, _ = jdbn.fit(KEY, u, frame, NARX(ridge, y_lags=1))
-    run = series.simulate(model, u[["b", "a"]], frame[["q", "p"]][:1])
-    np.testing.assert_allclose(run, y, atol=1e-3)
+    for start in (frame[["q", "p"]][9:10], frame.iloc[9][::-1]):
+        run = series.simulate(model, u[["b", "a"]][9:], start)
+        np.testing.assert_allclose(run, y[9:], atol=1e-3)
+    dated = [table.set_axis(pd.date_range("2020-01-01", periods=100)) for table in (u, frame)]
+    with pytest.raises(ValueError, match="y and then u skips"):
+        series.forecast(model, dated[1][:80], 10, dated[0][90:])
+    with pytest.raises(ValueError, match="different indexes"):
+        series.simulate(model, dated[0][50:], dated[1][:50])
     np.testing.assert_allclose(series.forecast(model, y[:90], 10, u[90:]), y[90:], atol=1e-3)
 
 
