@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, data, random
+from jdbn import caches, checks, data, random
 from jdbn.data import Data
 
 
@@ -85,6 +85,8 @@ def run_without(key: Array, config: Any, data: Data, held: Array, share: Any) ->
 
 
 def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
+    if checks.traced(data):
+        caches.make_room()
     # Accelerators multiply float32 with fewer bits unless asked, and the solvers need them all.
     with jax.default_matmul_precision("highest"):
         return config.fit(random.fold(key, 0), ready(key, data), *init)

@@ -1,0 +1,18 @@
+"""Room for the next compilation.
+
+On a CPU, each compiled fit holds over a thousand memory maps for as long as JAX caches it. Linux
+allows a process about 65,000, and XLA crashes when they run out.
+"""
+
+from pathlib import Path
+
+import jax
+
+_MAPS, _LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+_FULL = 0.7
+
+
+def make_room() -> None:
+    """Drop JAX's compiled programs if the maps are nearly used up. They compile again on use."""
+    if _LIMIT.exists() and _MAPS.read_bytes().count(b"\n") > _FULL * int(_LIMIT.read_text()):
+        jax.clear_caches()
