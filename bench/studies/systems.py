@@ -108,8 +108,6 @@ def measure(name: str, task: str, seeds: int) -> np.ndarray:
         error, model = TASKS[task](CONTROLS.get(name) or getattr(recipes, name), seed)
         return error, weights(model), time.process_time() - start
 
-    # Each program holds about a thousand memory maps, and Linux allows a process 65,530.
-    jax.clear_caches()
     return np.transpose([once(seed) for seed in range(seeds)])
 
 
