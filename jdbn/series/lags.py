@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jdbn import checks
@@ -28,7 +27,7 @@ class Lags:
     real: Array | None = None
 
     def __repr__(self) -> str:
-        one = np.shape(self.real) == (2,) and not checks.traced(self)
+        one = getattr(self.real, "shape", ()) == (2,) and not checks.traced(self)
         y, u = self.counts if one else (self.y, self.u)
         return f"Lags(y={y}, u={u}, delay={self.delay})"
 
