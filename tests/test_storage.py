@@ -45,6 +45,21 @@ def test_models_saved_in_format_1_still_open():
         np.testing.assert_allclose(predict(model, x), expected[name], atol=1e-4, err_msg=name)
 
 
+def test_series_models_saved_in_format_1_still_open():
+    u, y, models, expected = jdbn.load(Path(__file__).parent / "saved" / "format-1-series.npz")
+    assert len(models) == 3
+    for name, model in models.items():
+        predicted = jdbn.series.one_step(model, u, y)
+        np.testing.assert_allclose(predicted, expected[name], atol=1e-3, err_msg=name)
+
+
+def test_a_field_that_a_file_lacks_takes_its_default(tmp_path):
+    old = {"class": "FrozenPLSR", "fields": {"components": 3, "lower_components": 4}}
+    header = json.dumps({"format": 1, "model": old}).encode()
+    np.savez(tmp_path / "m.npz", header=np.frombuffer(header, "u1"))
+    assert jdbn.load(tmp_path / "m.npz") == jdbn.FrozenPLSR(3, 4, refits=0)
+
+
 def test_a_damaged_file_gets_a_clear_error(model, tmp_path):
     path = tmp_path / "m.npz"
     jdbn.save(path, model)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jdbn import checks
-from jdbn.series import reading
+from jdbn.series import reading, timeline
 from jdbn.series.lags import present
 from jdbn.series.model import leading, mean
 from jdbn.series.reading import numbers
@@ -58,7 +58,7 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     if u is None:
         raise ValueError("u is None: for a model with no inputs, use jdbn.series.forecast")
     if y_start is not None and not own.outputs.is_row(y_start):
-        reading.require_same_start(u, y_start)
+        timeline.require_same_start(u, y_start)
     u = reading.table("u", u, own.schema, checks.row_count("u", u))
     if y_start is None and not own.lags.y:
         return one_step(model, u)
@@ -88,7 +88,7 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
             f"u has {len(u)} rows: give the {len(y)} rows of y's time and the next {steps}"
         )
     if not own.outputs.is_row(given[1]):
-        (reading.require_sequel if only_future else reading.require_same_start)(*given)
+        (timeline.require_sequel if only_future else timeline.require_same_start)(*given)
     padding = (len(y), 0) if only_future else (0, rows - len(u))
     return _run(model, numbers(u).pad(u, (padding, (0, 0)), constant_values=np.nan), y, len(y))
 

@@ -1,6 +1,5 @@
 """The border for series: users' records become tables with NaN in their gaps."""
 
-import re
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,6 +7,7 @@ import numpy as np
 
 from jdbn import checks
 from jdbn.checks import Schema
+from jdbn.series import timeline
 from jdbn.tree import pytree
 
 
@@ -59,23 +59,8 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
     rows = len(y_table)
     if u is not None and checks.row_count("u", u) != rows:
         raise ValueError(f"u has {checks.row_count('u', u)} rows and y {rows}: they must match")
-    require_same_start(u, y)
+    timeline.require_same_start(u, y)
     return table("u", u, known[0], rows, used), y_table
-
-
-def require_same_start(u: Any, y: Any) -> None:
-    """If both have a pandas index, u's must begin with y's."""
-    if _has_index(u) and _has_index(y) and not u.index[: len(y)].equals(y.index[: len(u)]):
-        raise ValueError(
-            f"u and y have different indexes, from {u.index[0]} and {y.index[0]}: they must begin "
-            "together and keep in step"
-        )
-
-
-def require_sequel(u: Any, y: Any) -> None:
-    """If both have an index of dates, u's must go on from y's."""
-    if _has_index(u) and _has_index(y) and u.index.dtype.kind == y.index.dtype.kind == "M":
-        _require_even_steps("y and then u", y.index.append(u.index).to_series())
 
 
 def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None) -> Any:
@@ -86,7 +71,7 @@ def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None
         return np.zeros((rows, 0), np.float32)
     if value is None:
         raise ValueError(f"{name} is None, but the model reads {schema.inputs} column(s) of it")
-    _require_even_steps(name, value)
+    timeline.require_even_steps(name, value)
     value = schema.ordered(value, name)
     array = checks.numeric(name, value)
     present = None
@@ -106,38 +91,3 @@ def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None
 def numbers(*values: Any) -> Any:
     """NumPy, which needs no compilation, unless a value is traced."""
     return jnp if checks.traced(values) else np
-
-
-def _has_index(value: Any) -> bool:
-    return hasattr(getattr(value, "index", None), "inferred_type")
-
-
-def _require_even_steps(name: str, value: Any) -> None:
-    """Lags count rows, so a pandas index of dates or numbers must rise evenly."""
-    if not _has_index(value) or len(value) < 3:
-        return
-    index, kind = value.index, value.index.inferred_type
-    remedy = "sort it, and put NaN in the absent rows, as by .asfreq('D') or .reindex(...)"
-    if kind in ("integer", "floating"):
-        steps = np.diff(np.asarray(index, float))
-        even = np.allclose(steps, np.median(steps), rtol=0.25, atol=0)  # times may be rounded
-        remedy += "; if the index is not time, use .reset_index(drop=True)"
-    elif kind in ("period", "date", "datetime", "datetime64", "timedelta64"):
-        even = any(np.ptp(np.diff(ticks)) == 0 < ticks[1] - ticks[0] for ticks in _clocks(index))
-        even |= kind != "period" and getattr(index, "freq", None) is not None  # as business days
-    elif kind == "string" and re.match(r"\s*\d+[-/.:]\w+", index[0]):
-        raise ValueError(f"the index of {name} holds times as text: convert it, as by to_datetime")
-    else:
-        return
-    if not (even and index.is_monotonic_increasing and index.is_unique):
-        raise ValueError(f"the index of {name} skips, repeats or reverses steps of time: {remedy}")
-
-
-def _clocks(index: Any) -> list[np.ndarray]:
-    """An index of times as whole numbers: on its own clock, on the local one, and in months."""
-    import pandas
-
-    if index.inferred_type in ("period", "timedelta64"):
-        return [index.asi8]
-    dates: Any = pandas.DatetimeIndex(index)
-    return [dates.asi8, dates.tz_localize(None).asi8, np.array(dates.year * 12 + dates.month)]
