@@ -23,7 +23,7 @@ _BLOCKS = 5
 class LagTable(Data):
     """What the learner inside a `NARX` sees. Neighbours are alike, so it is split in blocks."""
 
-    caution = 1.5**2  # series drift, and a gain that is barely significant does not outlast that
+    caution = 2.25  # series drift, and a gain that is barely significant does not outlast that
 
     def draw(self, key: Array, used: Array, share: Any) -> Array:
         """`share` of the used rows, in evenly spaced blocks with a random offset."""
