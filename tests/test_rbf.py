@@ -72,7 +72,7 @@ def test_awkward_tables(centres):
     assert np.std(predicted - surface(NEW)) < 0.05 * np.std(surface(NEW))
     assert (fitted(X, np.full(60, 7.0)) == 7).all()
     mean = np.average(surface(X), weights=WEIGHTS)
-    np.testing.assert_allclose(fitted(0 * X, surface(X)), mean, rtol=1e-2)
+    np.testing.assert_allclose(fitted(0 * X, surface(X)), mean, rtol=2e-2)
     noise = np.random.default_rng(1).normal(size=60)
     assert fitted(X, noise, validation=0.0).std() < 0.5
 

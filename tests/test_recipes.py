@@ -63,7 +63,7 @@ def test_networks_are_plain(name):
 def test_a_keyword_reaches_the_innermost_config_that_has_it():
     narx = recipes.meemd_dbn_sa(y_lags=24, budget=5, finetune=jdbn.PLSR())
     assert (narx.y_lags, narx.config.budget, narx.config.config.finetune) == (24, 5, jdbn.PLSR())
-    assert narx.finetune == jdbn.NARX().finetune
+    assert narx.free_run == jdbn.NARX().free_run
     assert all(getattr(recipes, name)(classes=3).classes == 3 for name in TABLES)
     assert recipes.ics_mvc_dbn(config=jdbn.RBF(), classes=2).config == jdbn.RBF(classes=2)
     with pytest.raises(ValueError, match=r"no setting 'hiden': it takes .*hidden"):

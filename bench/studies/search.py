@@ -60,7 +60,7 @@ def search(quick: bool, data: tuple[str, ...] = tuple(TASKS)) -> Iterator[Row]:
     """Test error of each search's chosen model, over 5 seeds of the split and of the search."""
     for name in data[: 1 if quick else None]:
         load, classes, fits, depth = TASKS[name]
-        default = jdbn.DBN(classes=classes)
+        default = jdbn.DBN(classes=classes, finetune=jdbn.PLSR(2) if quick else jdbn.PLSR())
         configs = searches(default, 6 if quick else fits, depth)
         for label, config in (configs if quick else {"`DBN()`": default} | configs).items():
             runs = [tested(seed, config, load(seed)) for seed in range(1 if quick else 5)]
