@@ -19,9 +19,9 @@ from jdbn.network import Network
 from jdbn.scaling import inverse
 from jdbn.tree import pytree, static
 
-_INPUT_RIDGE, _SENSITIVITY_RIDGE = 3e-4, 4e-3  # as shares of the mean variance
+_INPUT_RIDGE, _SENSITIVITY_RIDGE = 1e-3, 1e-2  # as shares of the mean variance
 _ROUNDING_RIDGE = 2e-6  # as a share of the total variance: what a float32 Cholesky needs
-_TOLERANCES = 1e-4, 3e-3  # the share of the squared covariance that components may leave
+_TOLERANCE = 1e-4  # components stop once the squared covariance left is this share of the first
 _LABEL_NOISE = 0.2  # small, since logits need larger weights than standardised targets do
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
@@ -229,11 +229,8 @@ def _regress(
             ),
         )
 
-    # While the damping is high, the linearised network is a rough guide and needs no exact fit.
-    tolerance = jnp.clip(100 * damping, *_TOLERANCES)
-
     def unfinished(state: _Regression) -> Array:
-        return (state.taken < components) & (state.size >= tolerance * state.peak)
+        return (state.taken < components) & (state.size >= _TOLERANCE * state.peak)
 
     none = jnp.zeros((components, len(gradient)), gradient.dtype)
     vector, zero = none[0], none[0, 0]

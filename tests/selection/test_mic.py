@@ -170,7 +170,7 @@ def test_40000_rows_run_in_little_memory():
     x = np.linspace(-1, 1, 40_000, dtype=np.float32)
     noise = np.random.default_rng(0).normal(0, 0.1, 40_000).astype(np.float32)
     y = np.where(abs(x) < 0.5, 1 + noise, noise - 1)  # one bit about x, at the median of y
-    compiled = jax.jit(mic).lower(x, y).compile()
+    compiled = jax.jit(mic).lower(x, y).compile({"xla_backend_optimization_level": 2})
     assert compiled.memory_analysis().temp_size_in_bytes < 50e6
     assert compiled(x, y) == pytest.approx(1, abs=1e-5)
 
