@@ -27,9 +27,6 @@ def _transformable(models: dict[str, Any]) -> dict[str, Entry]:
     network, narx, machine, line = (models[name] for name in ("dbn", "narx", "rbm", "pls"))
     return {
         "`fit`, `DBN()`": _fit(DBN()),
-        "`fit`, `LM(20)`": _fit(DBN(finetune=jdbn.LM(20))),
-        "`fit`, `Backprop`": _fit(DBN(finetune=jdbn.Backprop())),
-        "`fit`, `FrozenPLSR`": _fit(DBN(finetune=jdbn.FrozenPLSR())),
         "`fit`, `RBF()`": _fit(jdbn.RBF()),
         "`fit`, `NARX(RBF())`": _fit(NARX(jdbn.RBF())),
         "`fit`, `ICSMVC(RBF())`": _fit(selection.ICSMVC(jdbn.RBF())),
@@ -48,12 +45,15 @@ def _transformable(models: dict[str, Any]) -> dict[str, Entry]:
     }
 
 
-def _on_the_host(models: dict[str, Any], folder: Path) -> dict[str, Entry]:
+def _eager_only(models: dict[str, Any], folder: Path) -> dict[str, Entry]:
     def stored(*_: Any) -> Any:
         jdbn.save(folder / "model.npz", models["dbn"])
         return jdbn.load(folder / "model.npz")
 
     return {
+        "`fit`, `LM(20)`": _fit(DBN(finetune=jdbn.LM(20))),
+        "`fit`, `Backprop`": _fit(DBN(finetune=jdbn.Backprop())),
+        "`fit`, `FrozenPLSR`": _fit(DBN(finetune=jdbn.FrozenPLSR())),
         "`DBNRegressor.fit`": lambda x, y: DBNRegressor().fit(x, y).model_,
         "`DBNRegressor.predict`": lambda x, _: models["sklearn"].predict(x),
         "`DBNClassifier.fit`": lambda x, y: DBNClassifier().fit(x, y > np.median(y)).model_,
@@ -100,7 +100,7 @@ def entries(
         for name, entry in _transformable(models).items():
             calls += [(name, "eager", entry), (name, "`jit`", jax.jit(entry))]
             calls += [(name, "`vmap`", jax.jit(jax.vmap(entry)))]
-        calls += [(name, "eager", f) for name, f in _on_the_host(models, Path(folder)).items()]
+        calls += [(name, "eager", f) for name, f in _eager_only(models, Path(folder)).items()]
         for name, mode, call in calls:
             if only not in name:
                 continue
