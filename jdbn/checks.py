@@ -148,6 +148,11 @@ def float_type(array: Any) -> np.dtype[Any]:
     return np.dtype(np.float32 if small else jax.dtypes.canonicalize_dtype(np.float64))
 
 
+def index_kind(value: Any) -> str | None:
+    """What a pandas object's index holds, such as "datetime64", or None for anything else."""
+    return getattr(getattr(value, "index", None), "inferred_type", None)
+
+
 def column_names(value: Any) -> tuple[str, ...] | None:
     """A data frame's column names as text, or None for anything else."""
     return tuple(map(str, value.columns)) if hasattr(value, "columns") else None
@@ -169,7 +174,7 @@ class Schema:
         """`x` with its columns in order, and with two axes if it is one row."""
         if hasattr(x, "columns"):
             return self.ordered(x, name)
-        if self.is_row(x) and getattr(getattr(x, "index", None), "inferred_type", "") == "string":
+        if self.is_row(x) and index_kind(x) == "string":
             return self.ordered(x.to_frame().T, name)  # a row of a data frame
         return numeric(name, x).reshape(1, -1) if self.is_row(x) else x
 

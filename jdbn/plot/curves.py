@@ -38,7 +38,7 @@ def series(y: Any, predicted: Any, *, time: Any = None, figure: Any = None) -> A
     """y and its predictions in order of `time`, above their residuals. NaN leaves a gap."""
     outputs = _outputs(y, predicted)
     rows = len(outputs[0][1])
-    if time is None and getattr(getattr(y, "index", None), "inferred_type", "") == "datetime64":
+    if time is None and checks.index_kind(y) == "datetime64":
         time = y.index
     time = np.arange(rows) if time is None else np.asarray(time)
     if time.shape != (rows,) or time.dtype.kind in "SU" or isinstance(time[0], str):

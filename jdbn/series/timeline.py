@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from jdbn.checks import index_kind
+
 
 def require_same_start(u: Any, y: Any) -> None:
     """If both have a pandas index, u's must begin with y's."""
-    if _has_index(u) and _has_index(y) and not u.index[: len(y)].equals(y.index[: len(u)]):
+    if index_kind(u) and index_kind(y) and not u.index[: len(y)].equals(y.index[: len(u)]):
         raise ValueError(
             f"u and y have different indexes, from {u.index[0]} and {y.index[0]}: they must begin "
             "together and keep in step"
@@ -17,17 +19,13 @@ def require_same_start(u: Any, y: Any) -> None:
 
 def require_sequel(u: Any, y: Any) -> None:
     """If both have an index of dates, u's must go on from y's."""
-    if _has_index(u) and _has_index(y) and u.index.dtype.kind == y.index.dtype.kind == "M":
+    if index_kind(u) and index_kind(y) and u.index.dtype.kind == y.index.dtype.kind == "M":
         require_even_steps("y and then u", y.index.append(u.index).to_series())
-
-
-def _has_index(value: Any) -> bool:
-    return hasattr(getattr(value, "index", None), "inferred_type")
 
 
 def require_even_steps(name: str, value: Any) -> None:
     """An index of dates or numbers must rise evenly."""
-    if not _has_index(value) or len(value) < 3:
+    if not index_kind(value) or len(value) < 3:
         return
     index, kind = value.index, value.index.inferred_type
     remedy = "sort it, and put NaN in the absent rows, as by .asfreq('D') or .reindex(...)"
