@@ -82,6 +82,11 @@ def solve(matrix: Array, sides: Array) -> tuple[Array, Array]:
     return eliminate(matrix, sides, _parts(len(matrix)))
 
 
+def transposed(matrix: Array) -> Array:
+    """`matrix.T` as a copy. XLA's CPU products are slow on a transpose that it folds into them."""
+    return lax.optimization_barrier(lax.optimization_barrier(matrix).T)
+
+
 def symmetric_product(left: Array, right: Array) -> Array:
     """`left @ right.T`, if that is symmetric: only a triangle of blocks is multiplied."""
     parts = _parts(len(left))

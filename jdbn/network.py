@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jdbn.tree import pytree, static
 
@@ -77,45 +77,30 @@ class Network:
         units = tuple(map(cut, self.units, self.masks, widths))
         return replace(self, params=(*layers, head), units=units, masks=None)
 
-    def activate(self, index: int, pre: Array, below: Array) -> Array:
-        """The activations of hidden layer `index`, from its pre-activations and its input."""
-        active = self.units[index].mean(pre)
+    def activate(self, index: int, pre: Array, below: Array, axis: int = 1) -> Array:
+        """The activations of hidden layer `index`, from its pre-activations and its input.
+
+        Here and below, units lie along `axis` and rows along the other.
+        """
+        mean = self.units[index].mean
+        active = mean(pre) if axis else jax.vmap(mean, 1, 1)(pre)
         if self.masks is None:
             return active
-        mask = self.masks[index]
-        passed = jnp.pad(below, ((0, 0), (0, len(mask))))[:, : len(mask)]
-        return jnp.where(mask[0] > 0, active * mask, passed)
+        mask, extra = self.masks[index], np.subtract(pre.shape, below.shape).tolist()
+        passed = lax.pad(below, jnp.zeros((), below.dtype), [(0, size, 0) for size in extra])
+        return jnp.where(mask[0] > 0, active * jnp.expand_dims(mask, 1 - axis), passed)
 
-    def activations(self, x: Array, adjust: Any = lambda index, pre: pre) -> list[Array]:
-        """The first layer's input, then each hidden layer's activations.
-
-        `adjust(index, pre)` may change a layer's pre-activations on the way.
-        """
+    def activations(self, x: Array, axis: int = 1) -> list[Array]:
+        """The first layer's input, then each hidden layer's activations."""
         values = [tamed(x) if self.tame else x]
         for index, layer in enumerate(self.params[:-1]):
-            values.append(self.activate(index, adjust(index, layer(values[-1])), values[-1]))
+            values.append(self.activate(index, layer(values[-1]), values[-1], axis))
         return values
 
-    def layer_inputs(self, x: Array, *adjust: Any) -> list[Array]:
+    def layer_inputs(self, x: Array, axis: int = 1) -> list[Array]:
         """What each layer of `params` reads."""
-        *lower, top = self.activations(x, *adjust)
-        return [*lower, jnp.concatenate([top, x], 1) if self.skip else top]
-
-    def linearise(self, x: Array) -> tuple[Array, list[Array], list[Array]]:
-        """The outputs, each layer's inputs, and each hidden layer's sensitivities.
-
-        Sensitivities are `∂ output / ∂ pre-activation`, shaped (outputs, rows, units).
-        """
-
-        def nudged(nudges: list[Array]) -> tuple[Array, list[Array]]:
-            inputs = self.layer_inputs(x, lambda index, pre: pre + nudges[index])
-            return self.params[-1](inputs[-1]), inputs
-
-        zeros = [jnp.zeros((len(x), len(layer.b)), x.dtype) for layer in self.params[:-1]]
-        outputs, pull, inputs = jax.vjp(nudged, zeros, has_aux=True)
-        each = jnp.eye(outputs.shape[1], dtype=outputs.dtype)
-        (sensitivities,) = jax.vmap(lambda one: pull(jnp.broadcast_to(one, outputs.shape)))(each)
-        return outputs, inputs, sensitivities
+        *lower, top = self.activations(x, axis)
+        return [*lower, jnp.concatenate([top, x], axis) if self.skip else top]
 
 
 def tamed(x: Array) -> Array:

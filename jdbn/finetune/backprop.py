@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jdbn import checks, progress, random
 from jdbn.data import Data
-from jdbn.finetune.problem import with_ones
+from jdbn.finetune.across import with_ones
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import average, softened, trust
 from jdbn.network import Layer, Network, Params
@@ -179,7 +179,7 @@ def _affine(x: Array, matrix: Array) -> Array:
 def _affine_pull(saved: tuple[Array, Array], delta: Array) -> tuple[Array, Array]:
     x, matrix = saved
     # Joining the ones to the transpose keeps XLA off its slow CPU path for a transposed operand.
-    return delta @ matrix[:-1].T, with_ones(x) @ delta
+    return delta @ matrix[:-1].T, with_ones(x.T) @ delta
 
 
 _affine.defvjp(lambda x, matrix: (_affine(x, matrix), (x, matrix)), _affine_pull)

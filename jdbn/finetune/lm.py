@@ -11,9 +11,9 @@ from jax import Array
 
 from jdbn import checks, linalg
 from jdbn.data import Data
-from jdbn.finetune import chunks
+from jdbn.finetune import across, chunks
 from jdbn.finetune.damped import Point, descend
-from jdbn.finetune.problem import Problem, with_ones
+from jdbn.finetune.problem import Problem
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import Loss, Squared
 from jdbn.network import Network
@@ -94,12 +94,12 @@ class LM:
 
 def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Array, Array]:
     """`Jᵀ W J` and `Jᵀ W e`, summed over chunks of rows so that memory does not grow with them."""
-    data, network = problem.data, problem.at(theta)
+    data, matrices = problem.data, problem.matrices(theta)
     outputs = data.y.shape[1]
 
     def term(chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         x, y, weight = chunk
-        return products(data.loss, *jacobian(network, x), y, weight)
+        return products(data.loss, *jacobian(problem.network, matrices, x), y, weight)
 
     most = max(_CHUNK // (len(theta) * outputs), 256 // outputs, 1)
     return chunks.total(term, chunks.split((data.x, data.y, weights), most))
@@ -116,13 +116,13 @@ def products(
     return linalg.symmetric_product(curved, flat), flat @ (loss.residual(fitted, y) * root).ravel()
 
 
-def jacobian(network: Network, x: Array) -> tuple[Array, Array]:
+def jacobian(network: Network, matrices: list[Array], x: Array) -> tuple[Array, Array]:
     """The outputs and their derivatives, (weights, rows, outputs), in the order of `theta`."""
-    outputs, inputs, sensitivities = network.linearise(x)
+    outputs, (inputs, sensitivities) = across.linearised(network, matrices, x.T)
     rows, count = outputs.shape
-    head = jnp.broadcast_to(jnp.eye(count, dtype=x.dtype)[:, None], (count, rows, count))
+    head = jnp.broadcast_to(jnp.eye(count, dtype=x.dtype)[..., None], (count, count, rows))
     blocks = [
-        (s.T[:, None] * with_ones(a)[None, :, :, None]).reshape(-1, rows, count)
+        (s.reshape(-1, 1, count, rows).mT * a[..., None]).reshape(-1, rows, count)
         for a, s in zip(inputs, [*sensitivities, head], strict=True)
     ]
     return outputs, jnp.concatenate(blocks)

@@ -10,9 +10,10 @@ from jax import Array, lax
 
 from jdbn import checks, linalg
 from jdbn.data import Data
-from jdbn.finetune import chunks
+from jdbn.finetune import across, chunks
+from jdbn.finetune.across import Factors, Propagation
 from jdbn.finetune.damped import Point, descend
-from jdbn.finetune.problem import Problem, joined, with_ones
+from jdbn.finetune.problem import Problem, joined
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import Squared
 from jdbn.network import Network
@@ -26,7 +27,6 @@ _LABEL_NOISE = 0.2  # small, since logits need larger weights than standardised 
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
 Linear = Callable[[Array], Array]
-_Factors = tuple[list[Array], list[Array]]  # (inputs + 1, rows) and (units, outputs · rows)
 
 
 @pytree
@@ -70,69 +70,31 @@ class PLSR:
         m = noise if isinstance(loss, Squared) else jnp.full_like(noise, _LABEL_NOISE)
         penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 1e-4)).astype(m.dtype)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
+        matrices = problem.matrices(theta)
 
-        linear = chunks.each(partial(_linearised, problem.at(theta)), problem.x)
-        rows = (linear, *chunks.split((data.y, shares)))
-
-        def covariances(chunk: Any) -> Any:
-            (outputs, factors), y, share = chunk
-            _, backward = _predictors(problem, *factors)
-            return backward(share[:, None] * loss.residual(outputs, y)), _grams(factors, share)
+        def survey(chunk: tuple[Array, Array, Array]) -> Any:
+            x, y, share = chunk
+            outputs, factors = across.linearised(problem.network, matrices, x)
+            jacobian = factors if y.shape[1] == 1 else Propagation.of(problem.network, matrices, x)
+            covariance = joined(jacobian.backward(share[:, None] * loss.residual(outputs, y)))
+            return (outputs, jacobian, share), (covariance, _grams(factors, share))
 
         def curvature(step: Array) -> Array:
             def term(chunk: Any) -> Array:
-                (outputs, factors), _, share = chunk
-                forward, backward = _predictors(problem, *factors)
-                return backward(share[:, None] * loss.curvature(outputs, forward(step)))
+                outputs, jacobian, share = chunk
+                change = jacobian.forward(problem.matrices(step))
+                return joined(jacobian.backward(share[:, None] * loss.curvature(outputs, change)))
 
             return chunks.total(term, rows) + ridge * problem.decay * step
 
-        gradient, (inputs, sensitivities) = chunks.total(covariances, rows)
+        rows, terms = chunks.each(survey, (problem.x, *chunks.split((data.y, shares))))
+        gradient, (inputs, sensitivities) = jax.tree.map(lambda term: term.sum(0), terms)
         gradient -= ridge * problem.decay * (theta - problem.anchor)
         whiten = _whitening(problem, inputs, sensitivities, ridge)
         return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
 
 
-def _linearised(network: Network, x: Array) -> tuple[Array, _Factors]:
-    """The outputs, and the two factors of each layer's predictors."""
-    outputs, inputs, sensitivities = network.linearise(x)
-    across = [jnp.moveaxis(s, 2, 0).reshape(s.shape[2], -1) for s in sensitivities]
-    return outputs, ([with_ones(a) for a in inputs], across)
-
-
-def _predictors(
-    problem: Problem, inputs: list[Array], sensitivities: list[Array]
-) -> tuple[Linear, Linear]:
-    """The predictors as a map from a step to the change in the outputs, and its transpose."""
-    *lower, top = inputs
-    rows, outputs = top.shape[1], problem.data.y.shape[1]
-
-    def swaps(a: Array, s: Array) -> bool:
-        """With one output the two factors commute, and the temporary is best sized by `a`."""
-        return outputs == 1 and len(a) <= len(s) + 1
-
-    def change(matrix: Array, a: Array, s: Array) -> Array:
-        if swaps(a, s):  # joining the transpose from parts keeps XLA off a slow CPU path
-            matrix, a, s = jnp.vstack([matrix[:, :-1].T, matrix[:, -1]]), s, a
-        return (jnp.tile(matrix @ a, outputs) * s).sum(0)
-
-    def pull(r: Array, a: Array, s: Array) -> Array:
-        if swaps(a, s):
-            return ((a * r) @ s.T).T
-        return (s * r.ravel()).reshape(-1, outputs, rows).sum(1) @ a.T
-
-    def forward(step: Array) -> Array:
-        *hidden, head = problem.matrices(step)
-        total = sum(map(change, hidden, lower, sensitivities), (head @ top).ravel())
-        return total.reshape(outputs, rows).T
-
-    def backward(residual: Array) -> Array:
-        return joined([*map(partial(pull, residual.T), lower, sensitivities), residual.T @ top.T])
-
-    return forward, backward
-
-
-def _grams(factors: _Factors, shares: Array) -> _Factors:
+def _grams(factors: Factors, shares: Array) -> Factors:
     """Each factor's weighted Gram matrix, or only its diagonal if it is wide."""
 
     def gram(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """A network and its data, seen as a function of one vector of weights."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jdbn.data import Data
-from jdbn.finetune import chunks
+from jdbn.finetune import across, chunks
 from jdbn.network import Layer, Network
 
 
@@ -17,7 +18,7 @@ class Problem:
     """The vector `theta` joins one matrix for each layer, (outputs, inputs + 1), biases last.
 
     Attributes:
-        x: The inputs, in chunks.
+        x: The inputs, as (chunks, inputs, rows).
         start: The network's own `theta`.
         decay: Each entry's share of the weight penalty. Biases have none, and the first layer's
             grows with its inputs, as the prior N(0, 1 / inputs) does.
@@ -27,7 +28,7 @@ class Problem:
     """
 
     def __init__(self, network: Network, data: Data) -> None:
-        self.network, self.data, self.x = network, data, chunks.split(data.x)
+        self.network, self.data, self.x = network, data, chunks.split(data.x).mT
         layers, self.layout = jax.tree.flatten(network.params, lambda n: isinstance(n, Layer))
         matrices = [jnp.concatenate([layer.w.T, layer.b[:, None]], 1) for layer in layers]
         self.start, self.matrices = ravel_pytree(matrices)
@@ -58,15 +59,10 @@ class Problem:
 
     def outputs(self, theta: Array) -> Array:
         """What is compared with `data.y`."""
-        outputs = chunks.each(self.at(theta), self.x)
+        outputs = chunks.each(partial(across.outputs, self.network, self.matrices(theta)), self.x)
         return lax.collapse(outputs, 0, 2)[: len(self.data.x)]
 
 
 def joined(matrices: list[Array]) -> Array:
     """The inverse of `Problem.matrices`."""
     return ravel_pytree(matrices)[0]
-
-
-def with_ones(inputs: Array) -> Array:
-    """A layer's inputs as (inputs + 1, rows). Rows run last so that products vectorise."""
-    return jnp.concatenate([inputs.T, jnp.ones((1, len(inputs)), inputs.dtype)])

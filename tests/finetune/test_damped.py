@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import jdbn
 from jdbn import data, linear
-from jdbn.finetune import chunks, lm, plsr
-from jdbn.finetune.problem import Problem
+from jdbn.finetune import across, chunks, lm, plsr
+from jdbn.finetune.problem import Problem, joined
 from jdbn.loss import CrossEntropy
 
 pytestmark = pytest.mark.core
@@ -34,7 +34,8 @@ def random_problem(outputs, rows=30):
 
 
 def jacobian(problem):
-    return jax.jit(jax.jacobian(problem.outputs))(problem.start).reshape(-1, len(problem.start))
+    slopes = jax.jit(jax.jacobian(lambda theta: problem.at(theta)(problem.data.x)))(problem.start)
+    return slopes.reshape(-1, len(problem.start))
 
 
 @pytest.mark.parametrize("outputs", [1, 2])
@@ -43,9 +44,9 @@ def test_the_unformed_predictors_are_the_jacobian(outputs, x64):
 
     @jax.jit
     def products():
-        _, factors = plsr._linearised(problem.at(problem.start), problem.data.x)
-        forward, backward = plsr._predictors(problem, *factors)
-        return forward(problem.start), backward(problem.data.y)
+        point = problem.network, problem.matrices(problem.start), problem.x[0]
+        maps = across.linearised(*point)[1] if outputs == 1 else across.Propagation.of(*point)
+        return maps.forward(point[1]), joined(maps.backward(problem.data.y))
 
     expected, (change, pull) = jacobian(problem), products()
     np.testing.assert_allclose(change.ravel(), expected @ problem.start, atol=1e-10)
