@@ -8,8 +8,10 @@ or sorted, and each step works on all the splines at once.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from jdbn.tree import select
 
@@ -53,6 +55,16 @@ def slots(marked: Array, x: Array) -> Knot:
 def spline(first: Knot, knots: Knot, last: Knot) -> Array:
     """The natural spline through the end knots and the slots between, at two samples a slot."""
 
+    def in_one_kernel(*knots: Knot) -> Array:
+        # XLA does this itself only for the narrowest loops. In the rest, it launches a kernel for
+        # each operation of each step. The mark is safe only on elementwise work, with no products.
+        return set_xla_metadata(_spline(*knots), xla_cpu_small_call="true", inlineable="false")
+
+    return lax.platform_dependent(first, knots, last, cpu=in_one_kernel, default=_spline)
+
+
+@jax.jit
+def _spline(first: Knot, knots: Knot, last: Knot) -> Array:
     def eliminate(left: Left, knot: Knot) -> tuple[Left, Left]:
         return select(knot.time > 0, _advance(left, knot), left), left
 

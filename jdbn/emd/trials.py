@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jdbn.emd.sifting import peel
 
-_SERIES = 128  # enough to fill the vector units, and few enough to stay in the cache
-_SAMPLES = 2**21  # in a chunk of long series
+_SERIES = 32, 128  # enough to fill the vector units, and the most that still helps
+_CACHED_SAMPLES, _MOST_SAMPLES = 2**18, 2**21  # in a chunk
 
 
 def mean_modes(
@@ -38,7 +39,8 @@ def mean_modes(
     empty = jnp.zeros((signals, modes, samples), x.dtype), jnp.zeros(signals, jnp.int32)
     if samples < 5 or not signals:  # three extrema need five samples
         return empty
-    limit = chunk or max(1, min(_SERIES, _SAMPLES // samples))
+    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES).item()
+    limit = chunk or max(1, min(cached, _MOST_SAMPLES // samples))
     (total, count), _ = lax.scan(add, empty, _chunks(signals * trials, limit))
     return total / trials, count
 
