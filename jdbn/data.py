@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from jdbn import checks, random
-from jdbn.checks import Schema
 from jdbn.loss import CrossEntropy, Loss, Squared
+from jdbn.schema import Schema
 from jdbn.tree import all_finite, pytree
 
 VALIDATION = 1 / 6
@@ -179,7 +179,7 @@ def _is_pair(validation: Any) -> bool:
 
 
 def _join(first: Any, second: Any) -> Any:
-    return (jnp if checks.traced(first, second) else np).concatenate([first, second])
+    return checks.arrays(first, second).concatenate([first, second])
 
 
 def _row_mask(validation: Any, weights: Any) -> Any:

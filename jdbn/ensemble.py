@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks, learner, parallel, random
-from jdbn.checks import Schema
 from jdbn.data import Data
 from jdbn.dbn import DBN
 from jdbn.loss import average
 from jdbn.model import labels
+from jdbn.schema import Schema
 from jdbn.tree import pytree, static
 from jdbn.wrapper import Wrapper
 
@@ -67,11 +67,14 @@ class Ensemble(Wrapper):
     config: Any = DBN()
     members: int = static(8)
 
-    eager = True  # so that members can run on threads
-
     def __post_init__(self) -> None:
         checks.plug_in("config", self.config, "fit")
         checks.count("members", self.members)
+
+    @property
+    def eager(self) -> bool:
+        """Always, so that members can run on threads."""
+        return True
 
     @property
     def reader(self) -> Any:

@@ -52,6 +52,11 @@ def on_host(config: Any) -> bool:
     return getattr(config, "host", False)
 
 
+def eager(config: Any) -> bool:
+    """Whether `config` is faster when `fit` itself is not compiled."""
+    return getattr(config, "eager", False)
+
+
 def starts(config: Any, init: Any) -> tuple[Any, ...]:
     """The last arguments of `config.fit`: `init`, if there is one and it can be taken."""
     if init is not None and len(inspect.signature(config.fit).parameters) < 3:
@@ -67,8 +72,8 @@ def run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
             f"{type(config).__name__} runs on the host, so jit and vmap cannot transform it: "
             "call jdbn.fit in a loop, or use jdbn.sweep"
         )
-    eager = on_host(config) or (getattr(config, "eager", False) and not transformed)
-    return (_run if eager else _compiled)(key, config, data, *init)
+    direct = on_host(config) or (eager(config) and not transformed)
+    return (_run if direct else _compiled)(key, config, data, *init)
 
 
 def run_without(key: Array, config: Any, data: Data, held: Array, share: Any) -> tuple[Any, ...]:

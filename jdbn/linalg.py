@@ -1,7 +1,7 @@
-"""Factorisations that are safe under `vmap` and beside other threads.
+"""Linear algebra that is fast on a CPU, and safe under `vmap` and beside other threads.
 
 On a CPU, jax 0.10 splits a batched LAPACK call over its thread pool and waits, so as many such
-calls as there are cores hang for good. These run one matrix at a time there.
+calls as there are cores hang for good. Ours run one matrix at a time there.
 
 OpenBLAS starts threads of its own from 32 rows on, and they spin while they wait. When the cores
 are busy, as in a sweep, that made a whole fit 50 times slower. So a middling matrix is given to

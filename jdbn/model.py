@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import scaling
-from jdbn.checks import Schema
 from jdbn.data import Data
 from jdbn.loss import Squared
 from jdbn.scaling import Scaler
+from jdbn.schema import Schema
 from jdbn.tree import pytree
 
 

@@ -22,6 +22,11 @@ class Wrapper:
         return learner.on_host(self.config)
 
     @property
+    def eager(self) -> bool:
+        """Whether the inner learner is faster when `fit` itself is not compiled."""
+        return learner.eager(self.config)
+
+    @property
     def cost(self) -> int:
         """The inner learner's cost."""
         return getattr(self.config, "cost", 0)

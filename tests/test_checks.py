@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jdbn import checks, scaling
+from jdbn.schema import Schema
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_importing_changes_no_jax_setting_and_starts_no_device():
 
 
 def test_a_row_of_a_data_frame_is_matched_by_name():
-    schema, row = checks.Schema(2, ("a", "b")), pd.Series({"b": 2.0, "a": 1.0})
+    schema, row = Schema(2, ("a", "b")), pd.Series({"b": 2.0, "a": 1.0})
     assert schema.check(row).tolist() == [[1, 2]]
     with pytest.raises(ValueError, match="has columns"):
         schema.check(row.rename({"a": "c"}))

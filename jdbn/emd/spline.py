@@ -54,32 +54,38 @@ def slots(marked: Array, x: Array) -> Knot:
 
 def spline(first: Knot, knots: Knot, last: Knot) -> Array:
     """The natural spline through the end knots and the slots between, at two samples a slot."""
+    scans = {"cpu": _in_one_kernel, "default": _scans}
+    return lax.collapse(jnp.stack(lax.platform_dependent(first, knots, last, **scans), 1), 0, 2)
 
-    def in_one_kernel(*knots: Knot) -> Array:
-        # XLA does this itself only for the narrowest loops. In the rest, it launches a kernel for
-        # each operation of each step. The mark is safe only on elementwise work, with no products.
-        return set_xla_metadata(_spline(*knots), xla_cpu_small_call="true", inlineable="false")
 
-    return lax.platform_dependent(first, knots, last, cpu=in_one_kernel, default=_spline)
+def _in_one_kernel(*knots: Knot) -> tuple[Array, Array]:
+    """XLA compiles only its narrowest loops whole. The others launch several kernels a step.
+
+    The mark is safe on elementwise work that returns a tuple: jax 0.10 fails to compile it on a
+    product, on a sum, or on one large result.
+    """
+    return set_xla_metadata(_scans(*knots), xla_cpu_small_call="true", inlineable="false")
 
 
 @jax.jit
-def _spline(first: Knot, knots: Knot, last: Knot) -> Array:
-    def eliminate(left: Left, knot: Knot) -> tuple[Left, Left]:
-        return select(knot.time > 0, _advance(left, knot), left), left
+def _scans(first: Knot, knots: Knot, last: Knot) -> tuple[Array, Array]:
+    """The spline at the even times and at the odd ones."""
 
-    def substitute(right: Right, slot: tuple[Left, Array]) -> tuple[Right, Array]:
-        left, times = slot
-        passed = left.knot.time >= times[0] - 1  # the previous slot holds the left knot
+    def eliminate(left: Left, knot: Knot) -> tuple[Left, Left]:
+        # An empty slot is given a time, or its discarded piece would put NaN in a gradient.
+        filled = Knot(jnp.maximum(knot.time, left.knot.time + 1), knot.value)
+        return select(knot.time > 0, _advance(left, filled), left), left
+
+    def substitute(right: Right, slot: tuple[Left, Array]) -> tuple[Right, tuple[Array, Array]]:
+        left, time = slot
+        passed = left.knot.time >= time - 1  # the previous slot holds the left knot
         following = select(passed, Right(left.knot, _slope(left, right)), right)
-        return following, _hermite(left, right, times)
+        return following, (_hermite(left, right, time), _hermite(left, right, time + 1))
 
     zero = jnp.zeros_like(first.value)
     left, lefts = lax.scan(eliminate, Left(first, zero, zero), knots)
-    end = _advance(left, last)
-    times = jnp.arange(2 * len(knots.time), dtype=zero.dtype).reshape(-1, 2, *[1] * zero.ndim)
-    _, values = lax.scan(substitute, Right(last, end.b / end.a), (lefts, times), reverse=True)
-    return values.reshape(-1, *zero.shape)
+    end, times = _advance(left, last), 2 * jnp.arange(len(knots.time), dtype=zero.dtype)
+    return lax.scan(substitute, Right(last, end.b / end.a), (lefts, times), reverse=True)[1]
 
 
 def _span(start: Knot, stop: Knot) -> tuple[Array, Array]:

@@ -32,6 +32,7 @@ from jdbn.pls.model import PLS, build
 from jdbn.pls.routes import Route, direct, streamed, through_gram
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, measure
+from jdbn.schema import Schema
 from jdbn.tree import select
 
 _CACHED_ENTRIES = 2**17
@@ -62,7 +63,7 @@ def fit(x: Any, y: Any, components: int, *, weights: Any = None, scale: bool = F
 
 
 @partial(jax.jit, static_argnums=(2, 3))
-def fit_rows(rows: Rows, schema: checks.Schema, components: int, scale: bool) -> PLS:
+def fit_rows(rows: Rows, schema: Schema, components: int, scale: bool) -> PLS:
     """`fit`, for data that has been checked."""
     rows = rows.in_one_precision()
     scaling = measure(rows, scale)

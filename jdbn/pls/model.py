@@ -12,6 +12,7 @@ from jdbn import checks
 from jdbn.pls.algebra import dot, reciprocal
 from jdbn.pls.component import Component, Sizes
 from jdbn.pls.scaling import Scaling
+from jdbn.schema import Schema
 from jdbn.tree import pytree
 
 
@@ -48,10 +49,10 @@ class PLS:
     x_explained: Array
     y_explained: Array
     converged: Array
-    schema: checks.Schema
+    schema: Schema
 
 
-def build(found: Component, sizes: Sizes, scaling: Scaling, schema: checks.Schema) -> PLS:
+def build(found: Component, sizes: Sizes, scaling: Scaling, schema: Schema) -> PLS:
     """The model of a stack of components, taken back to the data's units."""
     x, y = scaling.x, scaling.y
     sign = jnp.where(found.weight.max(1) < -found.weight.min(1), -1, 1)
@@ -118,7 +119,7 @@ def _truncate(model: PLS, components: Array) -> PLS:
 
 
 def _regression(
-    rotations: Array, y_loadings: Array, x_mean: Array, y_mean: Array, schema: checks.Schema
+    rotations: Array, y_loadings: Array, x_mean: Array, y_mean: Array, schema: Schema
 ) -> dict[str, Array]:
     coef = dot(rotations, y_loadings.T)
     return {"coef": schema.shaped(coef), "intercept": schema.shaped(y_mean - dot(x_mean, coef))}

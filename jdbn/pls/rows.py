@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jdbn import checks
 from jdbn.pls.host import InPlace, window
+from jdbn.schema import Schema
 
 T = TypeVar("T")
 
@@ -46,12 +47,12 @@ class Rows(NamedTuple):
         return jax.tree.map(lambda array: array.astype(dtype), self)
 
 
-def training_rows(x: Any, y: Any, weights: Any) -> tuple[Rows, checks.Schema]:
+def training_rows(x: Any, y: Any, weights: Any) -> tuple[Rows, Schema]:
     """A user's training data, checked, and what a model remembers of it."""
     weights = checked_weights(weights, y)
     inputs, targets = checks.table("x", x, weights), checks.table("y", y, weights)
     flat = checks.numeric("y", y).ndim == 1
-    schema = checks.Schema(inputs.shape[1], checks.column_names(x), flat)
+    schema = Schema(inputs.shape[1], checks.column_names(x), flat)
     return paired(inputs, targets, weights), schema
 
 

@@ -13,6 +13,7 @@ from jdbn.pls.component import Component, Sizes, is_rounding, rounding_variance,
 from jdbn.pls.model import PLS, build
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import measure
+from jdbn.schema import Schema
 
 
 def nipals(
@@ -36,7 +37,7 @@ def nipals(
 
 
 @partial(jax.jit, static_argnums=(2, 3))
-def _nipals(rows: Rows, schema: checks.Schema, components: int, scale: bool, limit: int) -> PLS:
+def _nipals(rows: Rows, schema: Schema, components: int, scale: bool, limit: int) -> PLS:
     rows = rows.in_one_precision()
     scaling = measure(rows, scale)
     x, y = scaling.apply(rows)

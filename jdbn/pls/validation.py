@@ -13,6 +13,7 @@ from jdbn.pls.algebra import dot, inner, reciprocal
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
 from jdbn.pls.rows import Rows, checked_weights, paired, total, training_rows
+from jdbn.schema import Schema
 from jdbn.tree import pytree
 
 
@@ -73,7 +74,7 @@ def _assign(folds: Any, rows: Rows) -> tuple[Array, int]:
 
 @partial(jax.jit, static_argnums=(3, 4, 5))
 def _cross_validate(
-    rows: Rows, schema: checks.Schema, fold: Array, folds: int, components: int, scale: bool
+    rows: Rows, schema: Schema, fold: Array, folds: int, components: int, scale: bool
 ) -> CrossValidation:
     def share_of_error(index: Array) -> Array:
         held_out = jnp.where(fold == index, rows.weight(), 0)

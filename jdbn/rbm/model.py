@@ -62,9 +62,7 @@ def energy(params: RBM, v: Any, h: Any) -> Array:
 def free_energy(params: RBM, v: Any) -> Array:
     """`F(v) = -log Σ_h exp(-E(v, h))`, so that `p(v) = exp(-F(v)) / Z`."""
     require_energy(params)
-    v = states("v", v, params.a)
-    hidden = params.hidden.free_energy(drive(params, v), params.b)
-    return params.visible.energy(v, params.a).sum(-1) + hidden.sum(-1)
+    return _free_energy(params, states("v", v, params.a))
 
 
 def hidden_mean(params: RBM, v: Any) -> Array:
@@ -132,6 +130,12 @@ def require_energy(params: RBM) -> None:
                 f"{type(units).__name__} units define no energy, so the RBM has no likelihood: "
                 "judge it by reconstruction error, or use Bernoulli or Gaussian units"
             )
+
+
+@jax.jit
+def _free_energy(params: RBM, v: Array) -> Array:
+    hidden = params.hidden.free_energy(drive(params, v), params.b)
+    return params.visible.energy(v, params.a).sum(-1) + hidden.sum(-1)
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4))

@@ -96,7 +96,7 @@ def checked_rows(units: Any, v: Any, weights: Any) -> tuple[Array, Array | None,
     v = checks.table("v", v, weights)
     if not hasattr(units, "bounds"):
         return v, weights, True
-    (low, high), xp = units.bounds, jnp if checks.traced(v, weights) else np
+    (low, high), xp = units.bounds, checks.arrays(v, weights)
     used = True if weights is None else xp.asarray(weights)[:, None] > 0
     least = xp.asarray(v).min(where=used, initial=np.inf)
     most = xp.asarray(v).max(where=used, initial=-np.inf)

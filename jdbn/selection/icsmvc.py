@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks, learner, random
-from jdbn.checks import Schema
 from jdbn.data import Data
 from jdbn.dbn import DBN
+from jdbn.schema import Schema
 from jdbn.selection.evidence import Evidence, gather
 from jdbn.selection.mic import MAX_ROWS
 from jdbn.selection.rules import VertexCover
@@ -118,11 +118,6 @@ class ICSMVC(Wrapper):
         checks.rate("redundancy", self.redundancy)
         checks.count("shuffles", self.shuffles, least=0)
         checks.count("rows", self.rows, least=4)
-
-    @property
-    def eager(self) -> bool:
-        """Whether the inner learner is faster when `fit` itself is not compiled."""
-        return getattr(self.config, "eager", False)
 
     def fit(self, key: Array, data: Data, init: Any = None) -> tuple[SelectedModel, SelectionInfo]:
         """The learner's method. A `SelectedModel` given as `init` keeps its columns."""

@@ -1,13 +1,13 @@
 """Which past values a model reads, and the table that they make."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks
-from jdbn.checks import Schema
-from jdbn.series.reading import numbers
+from jdbn.schema import Schema
 from jdbn.tree import pytree, static
 
 
@@ -18,6 +18,7 @@ class Lags:
     Attributes:
         window: How many past values of y are decomposed to give its lags, or zero.
         real: For a padded model, the real numbers of lags within `y` and `u`.
+        blind: Set by `jdbn.trim`: whether all the lags of y are padding.
     """
 
     y: int = static()
@@ -25,11 +26,21 @@ class Lags:
     delay: int = static(0)
     window: int = static(0)
     real: Array | None = None
+    blind: bool = static(False)
 
     def __repr__(self) -> str:
         one = getattr(self.real, "shape", ()) == (2,) and not checks.traced(self)
         y, u = self.counts if one else (self.y, self.u)
         return f"Lags(y={y}, u={u}, delay={self.delay})"
+
+    def trimmed(self) -> "Lags":
+        """These concrete lags, knowing even under `jit` whether they read y."""
+        return self if self.real is None else replace(self, blind=not self.real[..., 0].any())
+
+    @property
+    def reads_y(self) -> bool:
+        """Whether a prediction may need past values of y."""
+        return self.y > 0 and not self.blind
 
     @property
     def memory(self) -> int:
@@ -48,7 +59,7 @@ class Lags:
     def reach(self) -> Any:
         """The first row that has all its lags."""
         y, u = self.counts
-        return numbers(self).maximum(self.window or y, (self.delay + u - 1) * (u > 0))
+        return checks.arrays(self).maximum(self.window or y, (self.delay + u - 1) * (u > 0))
 
     def pasts(self, u: Array, y: Array) -> tuple[Array, Array]:
         """Each row's past u and y, (rows, lags, columns), latest first; NaN before the start."""
@@ -98,12 +109,12 @@ def earlier(values: Array, first: int, count: int) -> Array:
 
 def present(values: Any) -> Any:
     """Whether each row of a table is free of gaps."""
-    return numbers(values).isfinite(values).all(1)
+    return checks.arrays(values).isfinite(values).all(1)
 
 
 def _whole(values: Any, first: int, count: Any) -> Any:
     """Whether the `count` rows that end `first` before each row are all present."""
-    xp = numbers(values, count)
+    xp = checks.arrays(values, count)
     total = xp.append(0, xp.cumsum(present(values)))
     end = xp.arange(len(values)) + 1 - first
     return total[xp.maximum(end, 0)] - total[xp.maximum(end - count, 0)] == count

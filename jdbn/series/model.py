@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks, parallel
-from jdbn.checks import Schema
+from jdbn import parallel
 from jdbn.ensemble import EnsembleModel
 from jdbn.loss import average
 from jdbn.scaling import Scaler
+from jdbn.schema import Schema
 from jdbn.series import runs
 from jdbn.series.lags import Lags, earlier, present
 from jdbn.tree import pytree, static
@@ -47,7 +47,7 @@ class NARXModel:
 
     def predict(self, x: Array) -> Array:
         """A soft sensor's outputs for a record of inputs; NaN until the lags exist."""
-        if self.lags.y if checks.traced(self.lags) else self.lags.counts[0]:
+        if self.lags.reads_y:
             raise ValueError(
                 "this model reads past values of y: use jdbn.series.one_step, simulate or forecast"
             )
@@ -126,7 +126,8 @@ class NARXModel:
     def continued(self, u: Array, y: Array) -> Array:
         """The free run over the rows of `u` that follow `y`; NaN once it has diverged."""
         past_u = earlier(u, self.lags.delay, self.lags.u)[len(y) :, None]
-        past_y = earlier(jnp.pad(y, ((0, 1), (0, 0))), 1, self.lags.memory)[-1:]
+        recent = jnp.pad(y[-1 - self.lags.memory :], ((0, 1), (0, 0)))
+        past_y = earlier(recent, 1, self.lags.memory)[-1:]
         # A step is a few tiny kernels, so the loop's own cost counts in a long run.
         unroll = 8 if len(past_u) > 4096 and self.decompose is None else 1
         outputs = runs.run(self.bounded(y), past_u, past_y, unroll=unroll)[0][:, 0]

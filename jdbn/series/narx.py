@@ -11,13 +11,13 @@ import numpy as np
 from jax import Array
 
 from jdbn import checks, learner, parallel, random
-from jdbn.checks import Schema
 from jdbn.data import Data
 from jdbn.dbn import DBN
 from jdbn.ensemble import fit_members
 from jdbn.finetune.lm import LM
 from jdbn.loss import Squared
 from jdbn.scaling import Scaler
+from jdbn.schema import Schema
 from jdbn.series import horizon, record, runs
 from jdbn.series.lags import Lags, earlier, present
 from jdbn.series.model import NARXModel, leading
@@ -98,7 +98,7 @@ class NARX(Wrapper):
     @property
     def eager(self) -> bool:
         """Whether parts or members can run on threads."""
-        return self.decompose is not None or getattr(self.config, "eager", False)
+        return self.decompose is not None or learner.eager(self.config)
 
     @property
     def reader(self) -> "NARX":

@@ -11,7 +11,6 @@ from jdbn import checks
 from jdbn.series import reading, timeline
 from jdbn.series.lags import present
 from jdbn.series.model import leading, mean
-from jdbn.series.reading import numbers
 
 
 class DivergenceError(checks.FitError):
@@ -34,7 +33,7 @@ def one_step(model: Any, u: Any, y: Any = None) -> Any:
     [nan 0.9 0.8]
     """
     own = leading(model)
-    if y is None and own.lags.y:
+    if y is None and own.lags.reads_y:
         raise ValueError("y is None, but the model reads its past values: give y, or use simulate")
     results = []
     for inputs, outputs in reading.records(u, y):
@@ -60,7 +59,7 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     if y_start is not None and not own.outputs.is_row(y_start):
         timeline.require_same_start(u, y_start)
     u = reading.table("u", u, own.schema, checks.row_count("u", u))
-    if y_start is None and not own.lags.y:
+    if y_start is None and not own.lags.reads_y:
         return one_step(model, u)
     y_start = np.zeros((0, own.outputs.inputs)) if y_start is None else y_start
     y = own.outputs.check(y_start, "y_start")
@@ -90,7 +89,8 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
     if not own.outputs.is_row(given[1]):
         (timeline.require_sequel if only_future else timeline.require_same_start)(*given)
     padding = (len(y), 0) if only_future else (0, rows - len(u))
-    return _run(model, numbers(u).pad(u, (padding, (0, 0)), constant_values=np.nan), y, len(y))
+    u = checks.arrays(u).pad(u, (padding, (0, 0)), constant_values=np.nan)
+    return _run(model, u, y, len(y))
 
 
 @jax.jit(static_argnums=3)

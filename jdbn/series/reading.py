@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jdbn import checks
-from jdbn.checks import Schema
+from jdbn.schema import Schema
 from jdbn.series import timeline
 from jdbn.tree import pytree
 
@@ -85,9 +84,6 @@ def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None
     training = used is not None and (present is None or bool(present.any()))
     result = checks.table(name, value, used if present is None else present, training=training)
     result = schema.sized(result, name)
-    return result if used is None else numbers(result, used).where(used[:, None], result, np.nan)
-
-
-def numbers(*values: Any) -> Any:
-    """NumPy, which needs no compilation, unless a value is traced."""
-    return jnp if checks.traced(values) else np
+    if used is None:
+        return result
+    return checks.arrays(result, used).where(used[:, None], result, np.nan)

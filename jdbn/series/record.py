@@ -8,12 +8,12 @@ import numpy as np
 from jax import Array
 
 from jdbn import checks, data, random
-from jdbn.checks import Schema
 from jdbn.data import Data
+from jdbn.schema import Schema
 from jdbn.series import reading
 from jdbn.series.lags import Lags, present
 from jdbn.series.model import mean
-from jdbn.series.reading import Schemas, numbers
+from jdbn.series.reading import Schemas
 from jdbn.tree import pytree, static
 
 _BLOCKS = 5
@@ -114,16 +114,16 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
     if pair and len(validation) == 2:
         records += reading.records(*validation)
         extra = sum(checks.row_count("y", y) for _, y in records) - rows
-        weights = numbers(weights).append(weights, np.ones(extra))
+        weights = checks.arrays(weights).append(weights, np.ones(extra))
         validation = np.arange(rows + extra) >= rows
     elif isinstance(validation, list | tuple):
         validation = _per_row("validation", validation, rows)
 
     known = known or reading.schemas(*records[0])
     lengths = [checks.row_count("y", y) for _, y in records]
-    used = numbers(weights).split(weights > 0, np.cumsum(lengths)[:-1])
+    used = checks.arrays(weights).split(weights > 0, np.cumsum(lengths)[:-1])
     tables = [reading.aligned(*r, known, keep) for r, keep in zip(records, used, strict=True)]
-    x, y = (numbers(parts).concatenate(parts) for parts in zip(*tables, strict=True))
+    x, y = (checks.arrays(parts).concatenate(parts) for parts in zip(*tables, strict=True))
     dtype = np.promote_types(x.dtype, y.dtype)
     blank = np.zeros((len(y), 1), dtype)
     plain = vars(data.build(blank, blank, weights, validation))
@@ -135,5 +135,5 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
 def _per_row(name: str, value: Any, rows: int) -> Any:
     """Weights for the joined records, given as one vector or as one for each record."""
     if isinstance(value, list | tuple) and reading.several(value):
-        value = numbers(value).concatenate([checks.numeric(name, part) for part in value])
+        value = checks.arrays(value).concatenate([checks.numeric(name, part) for part in value])
     return checks.row_weights(name, value, rows)

@@ -38,3 +38,18 @@ def test_a_flat_top_is_one_maximum_at_its_middle(runs):
         flats = find_peaks(signal, plateau_size=1)[1]
         middles = (flats["left_edges"] + flats["right_edges"] + 1) // 2
         np.testing.assert_array_equal(np.flatnonzero(marked) + 1, middles)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("series", [1, 3, 700])
+def test_the_one_kernel_spline_survives_every_transformation(series):
+    x = np.random.default_rng(0).normal(size=(2, 40, series)).astype(np.float32)
+    expected = [(upper_envelope(s) - upper_envelope(-s)) / 2 for s in x[:, :, -1]]
+
+    def mean(x):
+        return local_mean(x)[0]
+
+    np.testing.assert_allclose(jax.jit(jax.vmap(mean))(x)[..., -1], expected, atol=1e-4)
+    # Scaling a signal scales its envelopes, so the derivative along it is the mean itself.
+    pull = jax.jit(jax.grad(lambda x: mean(x)[20, -1]))(x[0])
+    np.testing.assert_allclose(np.vdot(pull, x[0]), expected[0][20], atol=1e-4)

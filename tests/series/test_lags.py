@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jdbn.checks import Schema
+from jdbn.schema import Schema
 from jdbn.series.lags import Lags
 
 rng = np.random.default_rng(0)

@@ -157,6 +157,18 @@ def test_a_member_with_padded_lags_is_the_model_alone(x64, tmp_path):
     np.testing.assert_allclose(*runs, atol=1e-6)
 
 
+def test_a_soft_sensor_from_a_sweep_over_lags_needs_no_y(ridge, first_order):
+    u, y = first_order
+    result = jdbn.sweep(KEY, u, y, [NARX(ridge, y_lags=0), NARX(ridge, y_lags=2)])
+    sensor = result.model(0)
+    expected = series.one_step(sensor, u, y)
+    assert np.isfinite(expected).all()
+    for predict in jdbn.predict, series.one_step, series.simulate:
+        np.testing.assert_allclose(predict(sensor, u), expected, rtol=1e-6)
+    with pytest.raises(ValueError, match="reads past values of y"):
+        jdbn.predict(result.model(1), u)
+
+
 def test_a_sweep_ranks_lags_on_the_end_of_the_record(ridge):
     y = NOISE + 0.0
     for t in range(3, 300):
