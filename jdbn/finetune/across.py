@@ -1,4 +1,4 @@
-"""A network and its derivatives with the rows last, (units, rows), so that narrow layers vectorise.
+"""A network and its Jacobian with the rows last, (units, rows), so that narrow layers vectorise.
 
 Weights, and steps in them, are one matrix for each layer: (outputs, inputs + 1), biases last.
 Outputs and residuals are (rows, outputs), as a loss takes them.
@@ -6,6 +6,7 @@ Outputs and residuals are (rows, outputs), as a loss takes them.
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +22,7 @@ Matrices = list[Array]
 class Factors(NamedTuple):
     """An output's derivative in a layer's matrix is the outer product of these two.
 
-    For a network with one output, they are also the fastest way to multiply by the Jacobian.
+    With one output, they also give the products of a `Jacobian` in fewer operations.
 
     Attributes:
         inputs: What each layer reads, above a row of ones: (inputs + 1, rows).
@@ -48,23 +49,69 @@ class Factors(NamedTuple):
         return [*map(pull, self.inputs, self.sensitivities), residual.T @ self.inputs[-1].T]
 
 
-class Propagation(NamedTuple):
-    """The products of `Factors` for any number of outputs, at a cost that hardly grows with it."""
+class Jacobian(NamedTuple):
+    """The linearised network. The cost of its products hardly grows with the number of outputs.
 
-    forward: Callable[[Matrices], Array]
-    pull: Callable[[Array], tuple[Matrices]]
+    Attributes:
+        inputs: As in `Factors`.
+        activations: Each hidden layer's linear map from its pre-activations and its input.
+        weights: Those by which the next layer reads it.
+    """
 
-    @classmethod
-    def of(cls, network: Network, matrices: Matrices, x: Array) -> "Propagation":
-        """The Jacobian at these weights."""
-        return cls(
-            jax.linearize(lambda m: outputs(network, m, x), matrices)[1],
-            jax.vjp(lambda m: outputs(network, m, x, _reversible), matrices)[1],
-        )
+    inputs: list[Array]
+    activations: list[Callable[[Array, Array], Array]]
+    weights: list[Array]
+
+    def forward(self, step: Matrices) -> Array:
+        """The change in the outputs."""
+        pre, *direct = map(jnp.matmul, step, self.inputs)
+        active = jnp.zeros_like(self.inputs[0][:-1])
+        for activate, weights, own in zip(self.activations, self.weights, direct, strict=True):
+            active = activate(pre, active)
+            pre = weights @ active + own
+        return pre.T
 
     def backward(self, residual: Array) -> Matrices:
         """The transpose of `forward`."""
-        return self.pull(transposed(residual).T)[0]
+        deltas = self._deltas(transposed(residual))
+        return [delta @ a.T for delta, a in zip(deltas, self.inputs, strict=True)]
+
+    def factors(self) -> Factors:
+        """The Jacobian's entries, in factors."""
+        each = jnp.eye(len(self.weights[-1]), dtype=self.inputs[0].dtype)[..., None]
+
+        def hidden(output: Array) -> list[Array]:
+            return self._deltas(output * self.inputs[0][-1])[:-1]
+
+        found = hidden(each[0]) if len(each) == 1 else jax.vmap(hidden, out_axes=1)(each)
+        return Factors(self.inputs, [lax.collapse(s, 1) for s in found])
+
+    def _deltas(self, top: Array) -> list[Array]:
+        """A gradient in the outputs, taken back to every layer's pre-activations."""
+        deltas, passed = [top], 0
+        for index in reversed(range(len(self.weights))):
+            active = transposed(self.weights[index]) @ deltas[0] + passed
+            pull = jax.linear_transpose(self.activations[index], active, self.inputs[index][:-1])
+            delta, passed = pull(active)
+            deltas.insert(0, delta)
+        return deltas
+
+
+def outputs(network: Network, matrices: Matrices, x: Array) -> Array:
+    """The outputs at these weights, for x of shape (inputs, rows)."""
+    return _affine(matrices[-1], _inputs(network, matrices, x)[-1]).T
+
+
+def linearised(network: Network, matrices: Matrices, x: Array) -> tuple[Array, Jacobian]:
+    """The `outputs`, and their Jacobian in the weights."""
+    inputs = _inputs(network, matrices, x)
+    *hidden, head = map(_affine, matrices, inputs)
+    activations = [
+        jax.linearize(partial(network.activate, index, axis=0), pre, inputs[index])[1]
+        for index, pre in enumerate(hidden)
+    ]
+    weights = [above[:, : len(below)] for below, above in pairwise(matrices)]
+    return head.T, Jacobian([with_ones(a) for a in inputs], activations, weights)
 
 
 def with_ones(inputs: Array) -> Array:
@@ -72,47 +119,13 @@ def with_ones(inputs: Array) -> Array:
     return jnp.concatenate([inputs, jnp.ones_like(inputs[:1])])
 
 
+def _inputs(network: Network, matrices: Matrices, x: Array) -> list[Array]:
+    layers: Any = [partial(_affine, matrix) for matrix in matrices]
+    return network.with_params(layers).layer_inputs(x, axis=0)
+
+
 def _affine(matrix: Array, x: Array) -> Array:
     return matrix[:, :-1] @ x + matrix[:, -1:]
-
-
-def _affine_pull(saved: tuple[Array, Array], delta: Array) -> tuple[Array, Array]:
-    matrix, x = saved
-    return delta @ with_ones(x).T, transposed(matrix[:, :-1]) @ delta
-
-
-_reversible = jax.custom_vjp(_affine)  # JAX's own rule would put the rows first
-_reversible.defvjp(lambda *saved: (_affine(*saved), saved), _affine_pull)
-
-
-def outputs(network: Network, matrices: Matrices, x: Array, affine: Any = _affine) -> Array:
-    """The outputs at these weights, for x of shape (inputs, rows)."""
-    return _run(network, [partial(affine, matrix) for matrix in matrices], x)[0]
-
-
-def linearised(network: Network, matrices: Matrices, x: Array) -> tuple[Array, Factors]:
-    """The `outputs`, and the factors of their derivatives."""
-
-    def layer(matrix: Array, nudge: Any, x: Array) -> Array:
-        return _reversible(matrix, x) + nudge
-
-    def nudged(nudges: list[Array]) -> tuple[Array, list[Array]]:
-        layers = [partial(layer, *own) for own in zip(matrices, [*nudges, 0], strict=True)]
-        return _run(network, layers, x)
-
-    def slopes(output: Array) -> list[Array]:
-        return pull(jnp.broadcast_to(output, fitted.shape))[0]
-
-    zeros = [jnp.zeros((len(matrix), x.shape[1]), x.dtype) for matrix in matrices[:-1]]
-    fitted, pull, inputs = jax.vjp(nudged, zeros, has_aux=True)
-    each = jnp.eye(fitted.shape[1], dtype=fitted.dtype)
-    found = slopes(each) if len(each) == 1 else jax.vmap(slopes, out_axes=1)(each)
-    return fitted, Factors([with_ones(a) for a in inputs], [lax.collapse(s, 1) for s in found])
-
-
-def _run(network: Network, layers: Any, x: Array) -> tuple[Array, list[Array]]:
-    inputs = network.with_params(layers).layer_inputs(x, axis=0)
-    return layers[-1](inputs[-1]).T, inputs
 
 
 def _narrow(inputs: Array, sensitivities: Array) -> bool:

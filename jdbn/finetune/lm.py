@@ -118,8 +118,8 @@ def products(
 
 def jacobian(network: Network, matrices: list[Array], x: Array) -> tuple[Array, Array]:
     """The outputs and their derivatives, (weights, rows, outputs), in the order of `theta`."""
-    outputs, (inputs, sensitivities) = across.linearised(network, matrices, x.T)
-    rows, count = outputs.shape
+    outputs, linear = across.linearised(network, matrices, x.T)
+    (inputs, sensitivities), (rows, count) = linear.factors(), outputs.shape
     head = jnp.broadcast_to(jnp.eye(count, dtype=x.dtype)[..., None], (count, count, rows))
     blocks = [
         (s.reshape(-1, 1, count, rows).mT * a[..., None]).reshape(-1, rows, count)

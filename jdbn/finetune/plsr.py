@@ -11,7 +11,7 @@ from jax import Array, lax
 from jdbn import checks, linalg
 from jdbn.data import Data
 from jdbn.finetune import across, chunks
-from jdbn.finetune.across import Factors, Propagation
+from jdbn.finetune.across import Factors
 from jdbn.finetune.damped import Point, descend
 from jdbn.finetune.problem import Problem, joined
 from jdbn.finetune.protocol import TuneInfo
@@ -74,8 +74,9 @@ class PLSR:
 
         def survey(chunk: tuple[Array, Array, Array]) -> Any:
             x, y, share = chunk
-            outputs, factors = across.linearised(problem.network, matrices, x)
-            jacobian = factors if y.shape[1] == 1 else Propagation.of(problem.network, matrices, x)
+            outputs, jacobian = across.linearised(problem.network, matrices, x)
+            factors = jacobian.factors()
+            jacobian = factors if y.shape[1] == 1 else jacobian
             covariance = joined(jacobian.backward(share[:, None] * loss.residual(outputs, y)))
             return (outputs, jacobian, share), (covariance, _grams(factors, share))
 

@@ -24,11 +24,11 @@ pytestmark = pytest.mark.core
 KEY = jax.random.key(0)
 
 
-def random_problem(outputs, rows=30):
+def random_problem(outputs, rows=30, masks=None):
     rng = np.random.default_rng(outputs)
     shapes = [(3, 5), (5, 4), (7, outputs)]
     params = tuple(jdbn.Layer(rng.normal(size=s), rng.normal(size=s[1])) for s in shapes)
-    network = jdbn.Network(params, (jdbn.rbm.Bernoulli(),) * 2, None, skip=True, tame=True)
+    network = jdbn.Network(params, (jdbn.rbm.Bernoulli(),) * 2, masks, skip=True, tame=True)
     x, y = rng.normal(size=(rows, 3)), rng.normal(size=(rows, outputs))
     return Problem(network, jax.device_put(data.build(x, y, rng.uniform(size=rows))))
 
@@ -38,15 +38,17 @@ def jacobian(problem):
     return slopes.reshape(-1, len(problem.start))
 
 
+@pytest.mark.parametrize("masks", [None, (np.array([1.0, 1, 1, 0, 0]), np.zeros(4))])
 @pytest.mark.parametrize("outputs", [1, 2])
-def test_the_unformed_predictors_are_the_jacobian(outputs, x64):
-    problem = random_problem(outputs)
+def test_the_unformed_predictors_are_the_jacobian(outputs, masks, x64):
+    problem = random_problem(outputs, masks=masks)
 
     @jax.jit
     def products():
-        point = problem.network, problem.matrices(problem.start), problem.x[0]
-        maps = across.linearised(*point)[1] if outputs == 1 else across.Propagation.of(*point)
-        return maps.forward(point[1]), joined(maps.backward(problem.data.y))
+        matrices = problem.matrices(problem.start)
+        _, maps = across.linearised(problem.network, matrices, problem.x[0])
+        maps = maps.factors() if outputs == 1 else maps
+        return maps.forward(matrices), joined(maps.backward(problem.data.y))
 
     expected, (change, pull) = jacobian(problem), products()
     np.testing.assert_allclose(change.ravel(), expected @ problem.start, atol=1e-10)
