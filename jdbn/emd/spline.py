@@ -6,7 +6,7 @@ tridiagonal system is eliminated in one scan over slots and solved in a second. 
 or sorted, and each step works on all the splines at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +58,7 @@ def spline(first: Knot, knots: Knot, last: Knot) -> Array:
     return lax.collapse(jnp.stack(lax.platform_dependent(first, knots, last, **scans), 1), 0, 2)
 
 
-def _in_one_kernel(*knots: Knot) -> tuple[Array, Array]:
+def _in_one_kernel(*knots: Knot) -> Any:
     """XLA compiles only its narrowest loops whole. The others launch several kernels a step.
 
     The mark is safe on elementwise work that returns a tuple: jax 0.10 fails to compile it on a
