@@ -24,6 +24,15 @@ def _mix(x: Array) -> Array:
     return x ^ (x >> 16)
 
 
+def _stored(word: Array) -> Array:
+    """`word`, by way of a sum, which XLA does not fuse into the loops that read it.
+
+    Fused, each loop would hold every hash since the first key, and LLVM's vectoriser takes time
+    exponential in their number.
+    """
+    return (word * np.array([1, 0], np.uint32)).sum(dtype=np.uint32)
+
+
 def _words(key: Array) -> tuple[Array, Array]:
     data = jax.random.key_data(key)
     return data[0], data[1]
@@ -41,7 +50,7 @@ def fold(key: Array, index: Any) -> Array:
 def bits(key: Array, shape: tuple[int, ...]) -> Array:
     """Random 32-bit words."""
     high, low = _words(key)
-    words = jnp.broadcast_to(_mix(_mix(low + _GOLDEN) ^ high), shape)
+    words = jnp.broadcast_to(_stored(_mix(_mix(low + _GOLDEN) ^ high)), shape)
     for axis in range(len(shape)):
         words = _mix(words + _GOLDEN * lax.broadcasted_iota(np.uint32, shape, axis))
     return words

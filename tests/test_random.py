@@ -101,3 +101,15 @@ def test_a_shuffled_grid_places_and_pairs_numbers_evenly(rows, columns):
     shared = (places[:, 1:] // columns == places[:, :1] // columns).mean(0)
     chance = (columns - 1) / (size - 1)
     assert np.abs(shared - chance).max() < 0.02 * chance + 4.5 * np.sqrt(chance / trials)
+
+
+@pytest.mark.core
+def test_the_hashes_of_a_key_stay_out_of_the_loop_that_draws():
+    def draw(key):
+        for index in range(3):
+            key = random.fold(key, index)
+        return random.uniform(key, (123, 45))
+
+    kernels = jax.jit(draw).lower(jax.random.key(0)).compile().as_text().split("\n\n")
+    hashes = [kernel.count(" xor(") for kernel in kernels if "[123,45]" in kernel]
+    assert 0 < max(hashes) <= 6  # three for each axis

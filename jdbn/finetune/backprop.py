@@ -25,8 +25,6 @@ Matrices = list[Array]
 
 
 class _State(NamedTuple):
-    # Joined only within an epoch: XLA would fuse the hashes of a random start into the joining,
-    # which LLVM may then never finish compiling.
     params: Params
     memory: Any  # the optimiser's own state
     cap: Array  # the deviance beyond which a robust loss doubts a row
@@ -161,7 +159,6 @@ class Backprop:
 
 def _keys(key: Array, batches: int, layers: int) -> Array:
     """A key for each batch and layer. The output layer's is the same at any padded depth."""
-    # Folding these inside the step would nest hashes that XLA takes minutes to compile.
     words = random.bits(random.fold(key, 0), (batches, layers, 2))
     return jax.random.wrap_key_data(jnp.roll(words, -1, 1), impl=random.IMPL)
 
