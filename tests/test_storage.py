@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jdbn
+from jdbn.schema import Schema
 
 pytestmark = pytest.mark.core
 
@@ -28,7 +29,7 @@ def test_a_new_process_predicts_the_same(model, tmp_path):
 
 
 def test_transposed_and_float64_arrays_and_odd_names_survive(tmp_path):
-    schema = jdbn.Schema(2, ('=1+1, "a"\n', "温度"))
+    schema = Schema(2, ('=1+1, "a"\n', "温度"))
     saved = jdbn.rbm.RBM(X.T, X[0], np.float32(X[:, 0])), {"schema": schema}
     jdbn.save(tmp_path / "m.npz", saved)
     loaded = jdbn.load(tmp_path / "m.npz")
