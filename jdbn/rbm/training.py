@@ -67,18 +67,22 @@ def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) ->
         key, rows, shares, progress = batch
         return cd_step(key, state, v.at[rows].get(mode="clip"), config.at(progress), shares)
 
-    def epoch(state: CDState, number: Array) -> tuple[CDState, Array]:
-        own, steps = random.fold(key, number), jnp.arange(batches)
-        keys = jax.vmap(random.fold, (None, 0))(own, steps)
-        rows = random.shuffled_grid(own, batches, size)
+    def order(number: Array | int) -> Array:
+        """It is drawn an epoch ahead, or XLA would draw it again for each use."""
+        return random.shuffled_grid(random.fold(key, number), batches, size)
+
+    def epoch(carry: tuple[CDState, Array], number: Array) -> tuple[Any, Array]:
+        (state, rows), steps = carry, jnp.arange(batches)
+        keys = jax.vmap(random.fold, (None, 0))(random.fold(key, number), steps)
         progress = (number * batches + steps) / max(config.epochs * batches - 1, 1)
         inputs = keys, rows, shares[rows].astype(v.dtype), progress
         # Only a long run repays the compilation of a second copy of the step.
         state, errors = lax.scan(step, state, inputs, unroll=1 + (config.epochs * batches > 1000))
         tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
-        return state, errors.mean()
+        return (state, order(number + 1)), errors.mean()
 
-    state, error = lax.scan(epoch, cd_init(params, v[:size], config), jnp.arange(config.epochs))
+    start = cd_init(params, v[:size], config), order(0)
+    (state, _), error = lax.scan(epoch, start, jnp.arange(config.epochs))
     ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
     return state.params, CDInfo(ok, error[-1], error)
 
