@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks
+from jdbn.host import in_place
 from jdbn.pls.algebra import (
     dot,
     epsilon,
@@ -27,7 +28,6 @@ from jdbn.pls.component import (
     rounding_variance,
     significant,
 )
-from jdbn.pls.host import in_place
 from jdbn.pls.model import PLS, build
 from jdbn.pls.routes import Route, direct, streamed, through_gram
 from jdbn.pls.rows import Rows, training_rows

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks
-from jdbn.pls.host import InPlace, window
+from jdbn.host import InPlace, window
 from jdbn.schema import Schema
 
 T = TypeVar("T")

@@ -112,9 +112,14 @@ def downward(params: RBM, h: Any) -> Array:
 def states(name: str, value: Any, biases: Array) -> Array:
     """`value` as states of the layer that has these biases."""
     array = jnp.asarray(checks.numeric(name, value), biases.dtype)
+    require_width(name, array, biases)
+    return array
+
+
+def require_width(name: str, array: Array, biases: Array) -> None:
+    """Require a column for each unit of the layer that has these biases."""
     if array.shape[-1:] != biases.shape:
         raise ValueError(f"{name} has shape {array.shape}, but the layer has {len(biases)} units")
-    return array
 
 
 def drive(params: RBM, v: Array) -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn import checks, random
+from jdbn.host import InPlace, in_place, take, window
 from jdbn.progress import tick
 from jdbn.rbm.cd import CDState, cd_init, cd_step
-from jdbn.rbm.model import RBM, states
+from jdbn.rbm.model import RBM, require_width
 from jdbn.rbm.settings import CD
 from jdbn.tree import all_finite, pytree
 
@@ -43,7 +44,8 @@ def train(
     if not isinstance(config, CD):
         raise ValueError(f"config={config!r}: give jdbn.CD(...)")
     v, weights, sound = checked_rows(params.visible, v, weights)
-    params, info = run(key, params, v, _without_idle_momentum(config), weights)
+    require_width("v", v, params.a)
+    params, info = run(key, params, in_place(v), _without_idle_momentum(config), weights)
     if checks.traced(sound):
         info = replace(info, ok=info.ok & sound)
     checks.require_ok(info, DIVERGED)
@@ -51,21 +53,23 @@ def train(
 
 
 @jax.jit
-def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) -> tuple[RBM, CDInfo]:
+def run(
+    key: Array, params: RBM, v: Array | InPlace, config: CD, weights: Array | None
+) -> tuple[RBM, CDInfo]:
     """`train`, on arrays that have been checked."""
-    v = states("v", v, params.a)
-    batches = -(-len(v) // config.batch_size)
-    size = -(-len(v) // batches)
+    count, dtype = v.shape[0], params.a.dtype
+    batches = -(-count // config.batch_size)
+    size = -(-count // batches)
     if weights is None:
-        weights = jnp.ones(len(v), v.dtype)
+        weights = jnp.ones(count, dtype)
     else:
-        v = jnp.where(weights[:, None] > 0, v, 0)
+        v = jnp.where(weights[:, None] > 0, window(v, 0, count), 0)
     # Slots past the last row repeat it with no share, so that every row counts the same.
-    shares = jnp.pad(weights * (batches / weights.sum()), (0, batches * size - len(v)))
+    shares = jnp.pad(weights * (batches / weights.sum()), (0, batches * size - count))
 
     def step(state: CDState, batch: tuple[Array, ...]) -> tuple[CDState, Array]:
         key, rows, shares, progress = batch
-        return cd_step(key, state, v.at[rows].get(mode="clip"), config.at(progress), shares)
+        return cd_step(key, state, take(v, rows), config.at(progress), shares)
 
     def order(number: Array | int) -> Array:
         """It is drawn an epoch ahead, or XLA would draw it again for each use."""
@@ -75,13 +79,13 @@ def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) ->
         (state, rows), steps = carry, jnp.arange(batches)
         keys = jax.vmap(random.fold, (None, 0))(random.fold(key, number), steps)
         progress = (number * batches + steps) / max(config.epochs * batches - 1, 1)
-        inputs = keys, rows, shares[rows].astype(v.dtype), progress
+        inputs = keys, rows, shares[rows].astype(dtype), progress
         # Only a long run repays the compilation of a second copy of the step.
         state, errors = lax.scan(step, state, inputs, unroll=1 + (config.epochs * batches > 1000))
         tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
         return (state, order(number + 1)), errors.mean()
 
-    start = cd_init(params, v[:size], config), order(0)
+    start = cd_init(params, window(v, 0, size), config), order(0)
     (state, _), error = lax.scan(epoch, start, jnp.arange(config.epochs))
     ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
     return state.params, CDInfo(ok, error[-1], error)

@@ -39,6 +39,20 @@ def test_training_nears_the_likelihood_of_the_source(patterns, truth, frequencie
     assert info.score == info.error[-1] < info.error[0] / 2
 
 
+@pytest.mark.parametrize(("offset", "weights"), [(0, None), (20, None), (20, np.arange(4099) % 3)])
+def test_a_large_numpy_table_trains_alike_wherever_it_lies(offset, weights):
+    memory = np.random.default_rng(0).random(4099 * 256 + 16, np.float32)
+    v = memory[(offset - memory.ctypes.data) % 64 // 4 :][: 4099 * 256].reshape(-1, 256)
+    start, config = rbm.init(KEY, 256, 4), CD(epochs=1, batch_size=512, persistent=True)
+    copied = rbm.train(KEY, start, jnp.array(v), config, weights=weights)
+    if weights is not None:
+        v[weights == 0] = np.nan
+    found = rbm.train(KEY, start, v, config, weights=weights)
+    chex.assert_trees_all_close(found, copied, atol=1e-6)
+    with pytest.raises(ValueError, match=r"\(4099, 256\), but the layer has 6 units"):
+        rbm.train(KEY, START, v, config, weights=weights)
+
+
 def test_eager_jit_and_vmap_agree(patterns):
     keys = jax.random.split(KEY, 2)
     eager = rbm.train(keys[1], START, patterns, CONFIG)

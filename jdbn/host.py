@@ -1,7 +1,8 @@
 """Large NumPy tables, read where they lie.
 
 On a CPU, JAX shares a NumPy array's memory only if it starts at a multiple of 64 bytes, which
-large arrays seldom do. Copying one into fresh memory costs half as much as fitting it.
+large arrays seldom do. Copying one into fresh memory costs half of a PLS fit, or a tenth of an
+epoch of CD.
 """
 
 from typing import Any
@@ -53,3 +54,10 @@ def window(table: Array | InPlace, start: Array | int, size: int) -> Array:
     entries = lax.dynamic_slice_in_dim(table.rest, start * width - skipped, size * width)
     entries = entries.reshape(size, width)
     return jnp.where(start == 0, table.first, entries) if size == 1 else entries
+
+
+def take(table: Array | InPlace, rows: Array) -> Array:
+    """`table[rows]`, with the last row for any past the end."""
+    if not isinstance(table, InPlace):
+        return table.at[rows].get(mode="clip")
+    return jax.vmap(lambda row: window(table, row, 1)[0])(rows)
