@@ -9,6 +9,7 @@ it in blocks below that size.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,6 +19,26 @@ from jax.scipy.linalg import solve_triangular
 
 _BLOCK, _LARGEST_BLOCKED = 31, 1536
 _PART, _MOST_PARTS = 4 * _BLOCK, 4  # each part is compiled on its own
+
+
+@jax.jit
+def dot(a: Array, b: Array) -> Array:
+    """`a @ b`, never in a GPU's or TPU's reduced precision."""
+    return _precisely(jnp.matmul, a, b)
+
+
+@jax.jit
+def inner(a: Array, b: Array) -> Array:
+    """`aᵀb` likewise, with no transposed copy of `a`."""
+    return _precisely(partial(jnp.tensordot, axes=(0, 0)), a, b)
+
+
+def _precisely(product: Callable[..., Array], a: Array, b: Array) -> Array:
+    """A CPU is precise unasked. Asked, jax 0.12 multiplies by a vector up to 25 times slower."""
+    asked, unasked = (partial(product, precision=p) for p in ("highest", "default"))
+    if a.size in a.shape or b.size in b.shape:
+        return lax.platform_dependent(a, b, cpu=unasked, default=asked)
+    return asked(a, b)
 
 
 def _unbatched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:

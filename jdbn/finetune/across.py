@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.linalg import transposed
+from jdbn.linalg import dot, transposed
 from jdbn.network import Network
 
 Matrices = list[Array]
@@ -46,7 +46,7 @@ class Factors(NamedTuple):
         def pull(a: Array, s: Array) -> Array:
             return transposed(a * residual.T @ s.T) if _narrow(a, s) else s * residual.T @ a.T
 
-        return [*map(pull, self.inputs, self.sensitivities), residual.T @ self.inputs[-1].T]
+        return [*map(pull, self.inputs, self.sensitivities), dot(residual.T, self.inputs[-1].T)]
 
 
 class Jacobian(NamedTuple):

@@ -171,7 +171,7 @@ def _regress(
     """
 
     def component(state: _Regression) -> _Regression:
-        left = state.left - (state.duals @ state.left) @ state.earlier
+        left = state.left - linalg.dot(state.duals, state.left) @ state.earlier
         weight = whiten(left)
         size = left @ weight
         turn = size * inverse(state.size)

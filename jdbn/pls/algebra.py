@@ -4,17 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jdbn.linalg import dot
+
 _SQUARINGS = 24  # enough to part singular values that differ by one in a million
-
-
-def dot(a: Array, b: Array) -> Array:
-    """`a @ b`, never in a GPU's or TPU's reduced precision."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
-
-
-def inner(a: Array, b: Array) -> Array:
-    """`aᵀb`, with no transposed copy of `a`."""
-    return jnp.tensordot(a, b, (0, 0), precision=lax.Precision.HIGHEST)
 
 
 def epsilon(array: Array) -> float:

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.pls.algebra import dot, epsilon
+from jdbn.linalg import dot
+from jdbn.pls.algebra import epsilon
 from jdbn.pls.scaling import Scaling
 
 

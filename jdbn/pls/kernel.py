@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from jdbn import checks
 from jdbn.host import in_place
+from jdbn.linalg import dot
 from jdbn.pls.algebra import (
-    dot,
     epsilon,
     in_any_member,
     leading_direction,

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from jdbn import checks
-from jdbn.pls.algebra import dot, reciprocal
+from jdbn.linalg import dot
+from jdbn.pls.algebra import reciprocal
 from jdbn.pls.component import Component, Sizes
 from jdbn.pls.scaling import Scaling
 from jdbn.schema import Schema

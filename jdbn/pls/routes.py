@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn.pls.algebra import dot, inner
+from jdbn.linalg import dot, inner
 from jdbn.pls.component import Sizes
 from jdbn.pls.rows import Rows, total
 from jdbn.pls.scaling import Scaler, Scaling, standardised

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks
-from jdbn.pls.algebra import dot, epsilon, reciprocal, reject, rescaled, root, unit
+from jdbn.linalg import dot
+from jdbn.pls.algebra import epsilon, reciprocal, reject, rescaled, root, unit
 from jdbn.pls.component import Component, Sizes, is_rounding, rounding_variance, significant
 from jdbn.pls.model import PLS, build
 from jdbn.pls.rows import Rows, training_rows

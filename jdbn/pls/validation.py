@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn import checks
-from jdbn.pls.algebra import dot, inner, reciprocal
+from jdbn.linalg import dot, inner
+from jdbn.pls.algebra import reciprocal
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
 from jdbn.pls.rows import Rows, checked_weights, paired, total, training_rows
