@@ -72,7 +72,7 @@ def _table(rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _cell(work: Callable[[], Any], members: int = 1) -> str:
     first, warm = clock(work)[1], [clock(work)[1]]
-    while sum(warm) < 0.2:
+    while len(warm) < 3 or sum(warm) < 0.2:  # one may compile again, if the caches were full
         warm.append(clock(work)[1])
     return f"{seconds(float(np.median(warm)) / members)} / {seconds(first)}"
 

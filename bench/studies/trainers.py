@@ -80,7 +80,7 @@ OURS = {
     "`Backprop`": (backprop, [(36, 60, 0.05, 0.95), (186, 60, 0.03, 0.98), (7, 32, 0.08, 0.8)]),
 }
 SKLEARN = {
-    "scikit-learn, L-BFGS": (sklearn_lbfgs, [(174,), (470,), (38,)]),
+    "scikit-learn, L-BFGS": (sklearn_lbfgs, [(160,), (540,), (38,)]),
     "scikit-learn, Adam": (sklearn_adam, [(100, 200, 0.03), None, (38, 200, 0.03)]),
 }
 TORCH = {
