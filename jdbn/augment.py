@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks, random
+from jdbn.linalg import dot
 from jdbn.tree import pytree, static
 
 
@@ -54,7 +55,7 @@ def _nearest(x: Array, used: Array, block: int) -> Array:
         present = used.at[rows].get(mode="fill", fill_value=False)
         own = x.at[rows].get(mode="clip")
         own -= own[present.argmax()]  # an offset would swamp the distances in rounding
-        distances = (own**2).sum(1) - 2 * jnp.matmul(own, own.T, precision="highest")
+        distances = (own**2).sum(1) - 2 * dot(own, own.T)
         allowed = present & (rows != rows[:, None])
         best = rows[jnp.where(allowed, distances, jnp.inf).argmin(1)]
         return jnp.where(allowed.any(1), best, rows)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import random
+from jdbn.linalg import dot
 from jdbn.loss import average
 
 _MOST_STEPS = 50
@@ -33,7 +34,7 @@ def kmeans(key: Array, x: Array, weights: Array, wanted: Array) -> tuple[Array, 
 
 def squared_distances(a: Array, b: Array) -> Array:
     """`|a_i - b_j|²`, (rows of a, rows of b), by one matrix product: centre the rows first."""
-    inner = jnp.matmul(a, b.T, precision="highest")
+    inner = dot(a, b.T)
     return jnp.maximum((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * inner, 0)
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks, random
+from jdbn.linalg import dot
 from jdbn.network import Layer, Network
 from jdbn.rbm import training
 from jdbn.rbm.generate import RBMStack
@@ -146,4 +147,4 @@ def _per_live_unit(info: CDInfo, live: Array) -> CDInfo:
 def _folded(rbm: RBM, scaler: Scaler) -> Layer:
     """The RBM's upward map, taking its input unscaled."""
     w = rbm.w * inverse(scaler.scale)[:, None]
-    return Layer(w, rbm.b - jnp.matmul(scaler.centre, w, precision="highest"))
+    return Layer(w, rbm.b - dot(scaler.centre, w))

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks, random
+from jdbn.linalg import dot
 from jdbn.rbm.model import RBM, drive, require_energy, states
 from jdbn.rbm.training import checked_rows
 from jdbn.rbm.units import Bernoulli
@@ -66,7 +67,7 @@ def _log_weights(key: Array, params: RBM, base: Array, chains: int, steps: int) 
         below = visible.energy(v, base + last * shift) - visible.energy(v, a)
         before, after = (hidden.free_energy(x * up, x * params.b) for x in (last, beta))
         h = hidden.sample(random.fold(key, 2 * t), beta * (up + params.b))
-        down = jnp.matmul(h, params.w.T, precision="highest")
+        down = dot(h, params.w.T)
         v = visible.sample(random.fold(key, 2 * t + 1), beta * down + a)
         return v, log_weight + (below.sum(1) + (before - after).sum(1))
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import checks, random
+from jdbn.linalg import dot
 from jdbn.rbm.units import Bernoulli, Units
 from jdbn.tree import pytree
 
@@ -124,7 +125,7 @@ def require_width(name: str, array: Array, biases: Array) -> None:
 
 def drive(params: RBM, v: Array) -> Array:
     """`v·W` in full precision, for energies."""
-    return jnp.matmul(v, params.w, precision="highest")
+    return dot(v, params.w)
 
 
 def require_energy(params: RBM) -> None:
