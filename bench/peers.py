@@ -4,10 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import RidgeCV
-from sklearn.neural_network import MLPRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -28,3 +29,17 @@ def ridge(seed: int = 0) -> Any:
 def boosting(seed: int = 0) -> Any:
     """Histogram gradient boosting, with its defaults."""
     return HistGradientBoostingRegressor(random_state=seed)
+
+
+def standard(seed: int, classes: bool = False) -> dict[str, Any]:
+    """Ridge, the MLP and boosting, each scaling its own data. For classes, ridge is logistic."""
+    if not classes:
+        network = TransformedTargetRegressor(mlp(seed), transformer=StandardScaler())
+        scaled = make_pipeline(StandardScaler(), network)
+        return {"ridge": ridge(), "MLP": scaled, "boosting": boosting(seed)}
+    network = MLPClassifier((16, 16), "tanh", solver="lbfgs", max_iter=1000, random_state=seed)
+    return {
+        "ridge": make_pipeline(StandardScaler(), LogisticRegression()),
+        "MLP": make_pipeline(StandardScaler(), network),
+        "boosting": HistGradientBoostingClassifier(random_state=seed),
+    }
