@@ -7,12 +7,15 @@ from typing import Any
 import jax
 from jax import Array
 
-from jdbn import checks, learner
+from jdbn import checks, frames, learner
 from jdbn.data import VALIDATION
 from jdbn.dbn import DBN
 from jdbn.progress import shown
+from jdbn.promotion import standard_promotion
+from jdbn.schema import SchemaModel, with_schema
 
 
+@standard_promotion
 def fit(
     key: Array,
     x: Any,
@@ -50,32 +53,37 @@ def fit(
     0.84
     """
     checks.key(key)
-    x = init.schema.ordered(x) if hasattr(init, "schema") else x
+    if hasattr(init, "schema"):
+        x, y = init.schema.ordered(x), frames.in_order("y", y, init.schema.targets)
     data = learner.prepare(config, x, y, weights, validation, unlabelled)
-    starts = learner.starts(config, init)
+    starts = learner.starts(config, init.model if isinstance(init, SchemaModel) else init)
     if progress and checks.traced(key, config, data, init):
         raise ValueError("progress=True cannot follow jit or vmap: drop it, or use jdbn.sweep")
     with shown() if progress else nullcontext():
         model, info = learner.run(key, config, data, *starts)
     checks.require_ok(info, "training diverged or met non-finite values: lower the learning rates")
-    return model, info
+    return with_schema(model, data.schema), info
 
 
+@standard_promotion
 def predict(model: Any, x: Any) -> Array:
     """Predictions in y's units and shape, or labels. x is a table, or one row."""
     return _apply(model, "predict", x)
 
 
+@standard_promotion
 def predict_proba(model: Any, x: Any) -> Array:
     """A classifier's probability for each class: (rows, classes)."""
     return _apply(model, "predict_proba", x)
 
 
+@standard_promotion
 def predict_std(model: Any, x: Any) -> Array:
     """The standard deviation of an ensemble's members, shaped like its predictions."""
     return _apply(model, "predict_std", x)
 
 
+@standard_promotion
 def features(model: Any, x: Any, layer: int = -1) -> Array:
     """The activations of one hidden layer, by default the top one: (rows, units)."""
     layers = _apply(model, "features", x)

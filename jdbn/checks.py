@@ -12,7 +12,10 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
+from jdbn import frames
+
 LARGEST_ARRAY = 2**30
+_WEIGHT_RANGE = 1e4  # the largest weight is kept this near one, so that float32 holds its powers
 _ROUNDING_LIMIT = 2e-3  # the share of a column's spread that a cast to float32 may blur
 
 
@@ -93,9 +96,12 @@ def numeric(name: str, value: Any) -> Any:
     if value is None or hasattr(value, "toarray"):
         raise ValueError(f"{name} is {type(value).__name__}: give a dense array of numbers")
     try:
-        array: Any = value if isinstance(value, Array) else np.asarray(value)
-        if array.dtype.kind == "O":
-            array = _from_objects(value)
+        array: Any = frames.values(value)
+        if array is None:
+            array = _whole(value) if isinstance(value, Array) else np.asarray(value)
+        if array.dtype.kind == "O":  # pandas's own missing value has no float
+            missing = value.isna() if hasattr(value, "isna") else False
+            array = np.where(missing, np.nan, array).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from None
     if array.dtype.kind in "cmMSU":
@@ -103,10 +109,15 @@ def numeric(name: str, value: Any) -> Any:
     return array
 
 
+def shape(name: str, value: Any) -> tuple[int, ...]:
+    """The shape that `numeric` gives, with no conversion where `value` knows it."""
+    known = hasattr(value, "shape") and not getattr(getattr(value, "dtype", None), "names", None)
+    return value.shape if known else numeric(name, value).shape
+
+
 def row_count(name: str, value: Any) -> int:
     """The number of rows of a table or vector."""
-    shape = value.shape if hasattr(value, "shape") else numeric(name, value).shape
-    return shape[0] if shape else 0
+    return (*shape(name, value), 0)[0]
 
 
 def table(name: str, value: Any, used: Any = None, *, training: bool = True) -> Array:
@@ -139,7 +150,7 @@ def row_weights(name: str, value: Any, rows: int) -> Array:
     weights = numeric(name, value)
     if weights.shape != (rows,):
         raise ValueError(f"{name} has shape {weights.shape}: give one for each of the {rows} rows")
-    weights = table(name, weights, training=False)[:, 0]
+    weights = table(name, _moderate(weights), training=False)[:, 0]
     if not traced(weights) and (np.min(np.asarray(weights)) < 0 or not np.asarray(weights).any()):
         raise ValueError(f"{name} must not be negative, and must be positive for at least one row")
     return weights
@@ -151,29 +162,28 @@ def float_type(array: Any) -> np.dtype[Any]:
     return np.dtype(np.float32 if small else jax.dtypes.canonicalize_dtype(np.float64))
 
 
-def index_kind(value: Any) -> str | None:
-    """What a pandas object's index holds, such as "datetime64", or None for anything else."""
-    return getattr(getattr(value, "index", None), "inferred_type", None)
+def _whole(array: Array) -> Any:
+    """`array` in one piece, if explicit mesh axes split it. Sorts and scans need that."""
+    sharding = jax.typeof(array).sharding
+    if not any(sharding.spec):
+        return array
+    array = jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
+    return array if traced(array) else np.asarray(array)
 
 
-def column_names(value: Any) -> tuple[str, ...] | None:
-    """A data frame's column names as text, or None for anything else."""
-    return tuple(map(str, value.columns)) if hasattr(value, "columns") else None
-
-
-def _from_objects(value: Any) -> np.ndarray:
-    if hasattr(value, "fillna"):  # pandas's own missing value has no float
-        value = value.astype(object).where(value.notna(), np.nan)
-    for name, column in value.items() if hasattr(value, "columns") else ():
-        try:
-            np.asarray(column, dtype=float)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"column {name!r} is not numeric ({error})") from None
-    return np.asarray(value, dtype=float)
+def _moderate(weights: Any) -> Any:
+    """Weights in the same ratios, whose sums and squares neither overflow nor vanish."""
+    if weights.dtype.kind != "f":
+        return weights
+    xp = arrays(weights)
+    weights = xp.asarray(weights)
+    largest = xp.where(xp.isfinite(weights), weights, 0).max(initial=0)
+    extreme = (largest > _WEIGHT_RANGE) | ((largest > 0) & (largest < 1 / _WEIGHT_RANGE))
+    return weights / xp.where(extreme, largest, 1)
 
 
 def _column(value: Any, index: Any) -> str:
-    names = column_names(value)
+    names = frames.column_names(value)
     return f"column {names[index]!r}" if names else f"column {index}"
 
 

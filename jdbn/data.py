@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, random
+from jdbn import checks, frames, random
 from jdbn.loss import CrossEntropy, Loss, Squared
 from jdbn.schema import Schema
 from jdbn.tree import all_finite, pytree
@@ -121,17 +121,18 @@ def build(
 ) -> Data:
     """Check a user's arguments, as `jdbn.fit` takes them, and gather them. Nothing is split yet."""
     rows = checks.row_count("x", x)
+    frames.require_same_rows(x=x, y=y, weights=weights, validation=validation)
     given = None if weights is None else checks.row_weights("weights", weights, rows)
     inputs = checks.table("x", x, given)
-    flat = y is not None and checks.numeric("y", y).ndim == 1
-    schema = Schema(inputs.shape[1], checks.column_names(x), flat)
+    schema = Schema.of(x, y)
     targets = inputs[:, :0] if y is None else target_table("y", y, rows, classes, given)
     weights = np.ones(rows, inputs.dtype) if given is None else given
 
     held, share = np.zeros(rows, inputs.dtype), None
     if _is_pair(validation):
         x_val = schema.check(validation[0], "validation x")
-        y_val = target_table("validation y", validation[1], len(x_val), classes)
+        y_val = schema.paired(validation[0], validation[1], "validation y")
+        y_val = target_table("validation y", y_val, len(x_val), classes)
         if y_val.shape[1] != targets.shape[1]:
             raise ValueError(f"validation y has {y_val.shape[1]} outputs, y {targets.shape[1]}")
         inputs, targets = _join(inputs, x_val), _join(targets, y_val)
@@ -153,7 +154,7 @@ def build(
 
 def target_table(name: str, y: Any, rows: int, classes: int | None, used: Any = None) -> Any:
     """`y` as a checked table for `rows` rows; labels become one-hot."""
-    shape = checks.numeric(name, y).shape
+    shape = checks.shape(name, y)
     if shape[:1] != (rows,):
         raise ValueError(f"{name} has shape {shape}, but x has {rows} rows: the lengths must match")
     table = checks.table(name, y, used)

@@ -10,11 +10,13 @@ from jax import Array, lax
 
 from jdbn import checks
 from jdbn.emd.parts import signals
+from jdbn.promotion import standard_promotion
 
 _MAX_ORDER = 9
 _CELLS = 2**20  # of the histograms and patterns held at once
 
 
+@standard_promotion
 def permutation_entropy(x: Any, order: int = 6, delay: int = 1) -> Array:
     """The entropy of a signal's ordinal patterns, from 0 (monotone) to 1 (Bandt and Pompe, 2002).
 

@@ -11,8 +11,10 @@ from jdbn import checks, random
 from jdbn.emd.entropy import check_patterns, permutation_entropy
 from jdbn.emd.parts import Parts, signals, split
 from jdbn.emd.trials import mean_modes
+from jdbn.promotion import standard_promotion
 
 
+@standard_promotion
 def emd(x: Any, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) -> Parts:
     """Empirical mode decomposition (Huang et al., 1998) of signals of shape (..., samples).
 
@@ -27,6 +29,7 @@ def emd(x: Any, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) ->
     return _emd(signals(x), modes, sifts, chunk)
 
 
+@standard_promotion
 def eemd(
     key: Array,
     x: Any,
@@ -47,6 +50,7 @@ def eemd(
     return _eemd(key, signals(x), noise, modes, sifts, trials, chunk)
 
 
+@standard_promotion
 def meemd(
     key: Array,
     x: Any,

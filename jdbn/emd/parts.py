@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks
+from jdbn import checks, frames
 from jdbn.tree import pytree
 
 
@@ -30,7 +30,7 @@ class Parts:
 
 def signals(x: Any) -> Array:
     """`x` as a floating array of shape (..., samples), finite wherever its values are known."""
-    if checks.column_names(x) is not None:
+    if frames.column_names(x) is not None:
         raise ValueError("x is a data frame: give one column, or x.to_numpy().T for all of them")
     x = checks.numeric("x", x)
     if x.ndim == 0 or x.shape[-1] == 0:

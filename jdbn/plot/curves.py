@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from matplotlib import dates
 
-from jdbn import checks
+from jdbn import frames
 from jdbn.dbn import DBNInfo
 from jdbn.emd import Parts
 from jdbn.finetune.protocol import TuneInfo
@@ -38,8 +38,9 @@ def series(y: Any, predicted: Any, *, time: Any = None, figure: Any = None) -> A
     """y and its predictions in order of `time`, above their residuals. NaN leaves a gap."""
     outputs = _outputs(y, predicted)
     rows = len(outputs[0][1])
-    if time is None and checks.index_kind(y) == "datetime64":
-        time = y.index
+    labels = frames.row_labels(y)
+    if time is None and labels is not None and labels.inferred_type == "datetime64":
+        time = labels
     time = np.arange(rows) if time is None else np.asarray(time)
     if time.shape != (rows,) or time.dtype.kind in "SU" or isinstance(time[0], str):
         raise ValueError(f"time must hold a number or a date for each of the {rows} rows")
@@ -117,7 +118,7 @@ def _outputs(y: Any, predicted: Any) -> list[tuple[str, np.ndarray, np.ndarray]]
     if not np.isfinite(actual - guess).any(0).all():
         raise ValueError("no row has both y and a prediction: there is nothing to compare")
     numbered = [f"output {i}" for i in range(outputs)] if outputs > 1 else [getattr(y, "name", "")]
-    return list(zip(checks.column_names(y) or numbered, actual.T, guess.T, strict=True))
+    return list(zip(frames.column_names(y) or numbered, actual.T, guess.T, strict=True))
 
 
 def _title(name: Any, actual: np.ndarray, guess: np.ndarray) -> str:

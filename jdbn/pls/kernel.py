@@ -32,12 +32,14 @@ from jdbn.pls.model import PLS, build
 from jdbn.pls.routes import Route, direct, streamed, through_gram
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, measure
+from jdbn.promotion import standard_promotion
 from jdbn.schema import Schema
 from jdbn.tree import select
 
 _CACHED_ENTRIES = 2**17
 
 
+@standard_promotion
 def fit(x: Any, y: Any, components: int, *, weights: Any = None, scale: bool = False) -> PLS:
     """Fit PLS regression by the fastest route for the shape. It is differentiable.
 

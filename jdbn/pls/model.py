@@ -13,6 +13,7 @@ from jdbn.linalg import dot
 from jdbn.pls.algebra import reciprocal
 from jdbn.pls.component import Component, Sizes
 from jdbn.pls.scaling import Scaling
+from jdbn.promotion import standard_promotion
 from jdbn.schema import Schema
 from jdbn.tree import pytree
 
@@ -75,6 +76,7 @@ def build(found: Component, sizes: Sizes, scaling: Scaling, schema: Schema) -> P
     )
 
 
+@standard_promotion
 def predict(model: PLS, x: Any, components: Any = None) -> Array:
     """`x @ coef + intercept`, from all components or from the first `components`.
 
@@ -85,12 +87,14 @@ def predict(model: PLS, x: Any, components: Any = None) -> Array:
     return predicted[0] if model.schema.is_row(x) else predicted
 
 
+@standard_promotion
 def scores(model: PLS, x: Any) -> Array:
     """`(x - x_mean) @ rotations`: the coordinates (rows, components) of x, or of one row."""
     projected = dot(model.schema.check(x) - model.x_mean, model.rotations)
     return projected[0] if model.schema.is_row(x) else projected
 
 
+@standard_promotion
 def truncate(model: PLS, components: Any) -> PLS:
     """The model of the first `components`, which may be traced. The rest become zeros."""
     fitted = model.rotations.shape[1]
@@ -101,6 +105,7 @@ def truncate(model: PLS, components: Any) -> PLS:
     return _truncate(model, components)
 
 
+@standard_promotion
 @jax.jit
 def coefficients(model: PLS) -> tuple[Array, Array]:
     """`coef` and `intercept` for 0, 1, ... and all components, stacked along a first axis."""

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks
+from jdbn import checks, frames
 from jdbn.host import InPlace, window
 from jdbn.schema import Schema
 
@@ -49,15 +49,14 @@ class Rows(NamedTuple):
 
 def training_rows(x: Any, y: Any, weights: Any) -> tuple[Rows, Schema]:
     """A user's training data, checked, and what a model remembers of it."""
-    weights = checked_weights(weights, y)
+    weights = checked_weights(weights, x, y)
     inputs, targets = checks.table("x", x, weights), checks.table("y", y, weights)
-    flat = checks.numeric("y", y).ndim == 1
-    schema = Schema(inputs.shape[1], checks.column_names(x), flat)
-    return paired(inputs, targets, weights), schema
+    return paired(inputs, targets, weights), Schema.of(x, y)
 
 
-def checked_weights(weights: Any, y: Any) -> Array | None:
-    """A user's weights, one for each row of `y`."""
+def checked_weights(weights: Any, x: Any, y: Any) -> Array | None:
+    """A user's weights, one for each row of `x` and `y`."""
+    frames.require_same_rows(x=x, y=y, weights=weights)
     if weights is None:
         return None
     return checks.row_weights("weights", weights, checks.row_count("y", y))

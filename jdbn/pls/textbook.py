@@ -14,9 +14,11 @@ from jdbn.pls.component import Component, Sizes, is_rounding, rounding_variance,
 from jdbn.pls.model import PLS, build
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import measure
+from jdbn.promotion import standard_promotion
 from jdbn.schema import Schema
 
 
+@standard_promotion
 def nipals(
     x: Any,
     y: Any,

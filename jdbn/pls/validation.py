@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn import checks
+from jdbn import checks, frames
 from jdbn.linalg import dot, inner
 from jdbn.pls.algebra import reciprocal
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
 from jdbn.pls.rows import Rows, checked_weights, paired, total, training_rows
+from jdbn.promotion import standard_promotion
 from jdbn.schema import Schema
 from jdbn.tree import pytree
 
@@ -26,19 +27,21 @@ class CrossValidation:
     best: Array
 
 
+@standard_promotion
 def errors(model: PLS, x: Any, y: Any, *, weights: Any = None) -> Array:
     """The mean squared error over rows and targets with 0, 1, ... and all components.
 
     The result is (components + 1,). Rows count by `weights`, and one of weight zero may hold
     NaN. No prediction is stored, so the memory needed does not grow with the rows.
     """
-    weights = checked_weights(weights, y)
-    targets = checks.table("y", y, weights, training=False)
+    weights = checked_weights(weights, x, y)
+    targets = checks.table("y", model.schema.paired(x, y), weights, training=False)
     if targets.shape[1] != len(model.y_mean) or not len(targets):
         raise ValueError(f"y has shape {targets.shape}: give rows of {len(model.y_mean)} targets")
     return _errors(model, paired(model.schema.check(x, used=weights), targets, weights))
 
 
+@standard_promotion
 def cross_validate(
     x: Any, y: Any, components: int, *, folds: Any = 5, weights: Any = None, scale: bool = False
 ) -> CrossValidation:
@@ -48,6 +51,7 @@ def cross_validate(
     leave-one-out, or a label (rows,) for each row's fold. Other arguments are `fit`'s.
     """
     checks.count("components", components)
+    frames.require_same_rows(x=x, folds=folds)
     rows, schema = training_rows(x, y, weights)
     fold, count = _assign(folds, rows)
     return _cross_validate(rows, schema, fold, count, components, bool(scale))

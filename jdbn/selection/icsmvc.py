@@ -39,7 +39,7 @@ class SelectedModel:
 
     def predict(self, x: Array) -> Array:
         """The inner model's predictions."""
-        return self._inner("predict", x)
+        return self.schema.predictions(self.model, _masked(x, self._one()))
 
     def predict_proba(self, x: Array) -> Array:
         """The inner model's probability for each class."""

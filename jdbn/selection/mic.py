@@ -6,13 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks
+from jdbn import checks, frames
+from jdbn.promotion import standard_promotion
 from jdbn.selection.grids import pair_scores
 
 MAX_ROWS = 50_000
 """The most rows that MIC takes: its time grows as rows^1.8, and its memory as rows^1.2."""
 
 
+@standard_promotion
 def mic(x: Any, y: Any, *, weights: Any = None) -> Array:
     """How closely x and y are related, in any way: from 0 (independent) to 1 (no noise).
 
@@ -26,6 +28,7 @@ def mic(x: Any, y: Any, *, weights: Any = None) -> Array:
     >>> round(float(mic(x, x**2)), 3)
     1.0
     """
+    frames.require_same_rows(x=x, y=y, weights=weights)
     x, y = _ranks("x", x), _ranks("y", y)
     used = _used(weights, len(x))
     left, right = checks.table("x", x, used), checks.table("y", y, used)
@@ -35,8 +38,10 @@ def mic(x: Any, y: Any, *, weights: Any = None) -> Array:
     return scores.max(0).reshape(x.shape[1:] + y.shape[1:])
 
 
+@standard_promotion
 def mic_matrix(x: Any, *, weights: Any = None) -> Array:
     """`mic(x, x)` at half the cost: shape (columns, columns), for x of shape (rows, columns)."""
+    frames.require_same_rows(x=x, weights=weights)
     x = _ranks("x", x)
     used = _used(weights, len(x))
     table = checks.table("x", x, used)

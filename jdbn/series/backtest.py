@@ -9,6 +9,7 @@ from jax import Array
 
 from jdbn import api, checks, learner
 from jdbn.dbn import DBN
+from jdbn.promotion import standard_promotion
 from jdbn.series import reading
 from jdbn.series.lags import present
 from jdbn.series.predict import ahead
@@ -42,6 +43,7 @@ class Backtest:
     model: Any
 
 
+@standard_promotion
 def backtest(
     key: Array, u: Any, y: Any, config: Any, *, train: float = 0.75, steps: int = 1, folds: int = 1
 ) -> Backtest:

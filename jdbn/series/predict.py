@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks
+from jdbn import checks, frames
+from jdbn.promotion import standard_promotion
 from jdbn.series import reading, timeline
 from jdbn.series.lags import present
 from jdbn.series.model import leading, mean
@@ -21,6 +22,7 @@ class DivergenceError(checks.FitError):
         self.run = run
 
 
+@standard_promotion
 def one_step(model: Any, u: Any, y: Any = None) -> Any:
     """Predict each row of y from the rows before it, and from u; NaN where the lags do not exist.
 
@@ -44,6 +46,7 @@ def one_step(model: Any, u: Any, y: Any = None) -> Any:
     return results if reading.several(u if y is None else y) else results[0]
 
 
+@standard_promotion
 def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     """The free run over the rows of u: it begins with `y_start`, and then reads its own outputs.
 
@@ -57,7 +60,7 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     if u is None:
         raise ValueError("u is None: for a model with no inputs, use jdbn.series.forecast")
     if y_start is not None and not own.outputs.is_row(y_start):
-        timeline.require_same_start(u, y_start)
+        frames.require_same_rows(u=u, y_start=y_start)
     u = reading.table("u", u, own.schema, checks.row_count("u", u))
     if y_start is None and not own.lags.reads_y:
         return one_step(model, u)
@@ -68,6 +71,7 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     return _run(model, u, y, 0)
 
 
+@standard_promotion
 def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
     """The `steps` values that follow y. It raises as `simulate` does.
 
@@ -87,7 +91,10 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
             f"u has {len(u)} rows: give the {len(y)} rows of y's time and the next {steps}"
         )
     if not own.outputs.is_row(given[1]):
-        (timeline.require_sequel if only_future else timeline.require_same_start)(*given)
+        if only_future:
+            timeline.require_sequel(*given)
+        else:
+            frames.require_same_rows(u=given[0], y=given[1])
     padding = (len(y), 0) if only_future else (0, rows - len(u))
     u = checks.arrays(u).pad(u, (padding, (0, 0)), constant_values=np.nan)
     return _run(model, u, y, len(y))

@@ -1,35 +1,41 @@
 """The border for series: users' records become tables with NaN in their gaps."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jdbn import checks
+from jdbn import checks, frames
 from jdbn.schema import Schema
 from jdbn.series import timeline
-from jdbn.tree import pytree
+from jdbn.tree import pytree, static
 
 
 @pytree
 class SeriesSchema(Schema):
-    """The columns of a series, whose rows must be evenly spaced in time, and may have gaps."""
+    """The columns of a series, whose rows must be evenly spaced in time, and may have gaps.
+
+    `step` is the seconds from one row to the next, if an index of times gave it.
+    """
+
+    step: float | None = static(None)
 
     def check(self, x: Any, name: str = "x", used: Any = None) -> Any:
         return table(name, self.arranged(x, name), self, used=used)
 
 
-Schemas = tuple[Schema, Schema]
+Schemas = tuple[SeriesSchema, SeriesSchema]
 """Those of u and of y."""
 
 
 def several(value: Any) -> bool:
-    """Whether `value` is a list of records, rather than one record as a list of rows."""
+    """Whether `value` holds several records. A list of lists of numbers is one, row by row."""
     if not isinstance(value, list | tuple):
         return getattr(value, "ndim", 0) == 3
     first = value[0] if value else 0
-    return np.ndim(first) > 0 and (
-        hasattr(first, "shape") or np.ndim(first) > 1 or max(map(len, value)) > len(value)
-    )
+    if isinstance(first, list | tuple):
+        return bool(first) and np.ndim(first[0]) > 0
+    return len(getattr(first, "shape", ())) > 0
 
 
 def records(u: Any, y: Any) -> list[tuple[Any, Any]]:
@@ -45,11 +51,9 @@ def records(u: Any, y: Any) -> list[tuple[Any, Any]]:
 
 def schemas(u: Any, y: Any) -> Schemas:
     """What a model remembers of its first record."""
-    shapes = [(0, 0) if u is None else checks.numeric("u", u).shape, checks.numeric("y", y).shape]
-    inputs, outputs = (shape[1] if len(shape) > 1 else 1 for shape in shapes)
-    flat = len(shapes[1]) == 1
-    names = checks.column_names(u), checks.column_names(y)
-    return SeriesSchema(inputs, names[0], flat), SeriesSchema(outputs, names[1])
+    step = timeline.step("y", y) or timeline.step("u", u)
+    inputs = SeriesSchema.of(np.zeros((0, 0)) if u is None else u, y)
+    return replace(inputs, step=step), replace(SeriesSchema.of(y, None), step=step)
 
 
 def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]:
@@ -58,19 +62,19 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
     rows = len(y_table)
     if u is not None and checks.row_count("u", u) != rows:
         raise ValueError(f"u has {checks.row_count('u', u)} rows and y {rows}: they must match")
-    timeline.require_same_start(u, y)
+    frames.require_same_rows(u=u, y=y)
     return table("u", u, known[0], rows, used), y_table
 
 
-def table(name: str, value: Any, schema: Schema, rows: int = 0, used: Any = None) -> Any:
+def table(name: str, value: Any, schema: SeriesSchema, rows: int = 0, used: Any = None) -> Any:
     """`value` as (rows, columns), with NaN in its gaps. No inputs are `rows` rows of nothing."""
     if not schema.inputs:
-        if value is not None and np.size(value):
+        if value is not None and 0 not in checks.shape(name, value):
             raise ValueError(f"{name} was given, but the model has no inputs: give None")
         return np.zeros((rows, 0), np.float32)
     if value is None:
         raise ValueError(f"{name} is None, but the model reads {schema.inputs} column(s) of it")
-    timeline.require_even_steps(name, value)
+    timeline.require_step(name, value, schema.step)
     value = schema.ordered(value, name)
     array = checks.numeric(name, value)
     present = None

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, data, random
+from jdbn import checks, data, frames, random
 from jdbn.data import Data
 from jdbn.schema import Schema
 from jdbn.series import reading
@@ -109,6 +109,7 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
     rows = sum(checks.row_count("y", y) for _, y in records)
     if rows == 0:
         raise ValueError("y has no rows")
+    frames.require_same_rows(y=y, weights=weights, validation=validation)
     weights = np.ones(rows) if weights is None else _per_row("weights", weights, rows)
     pair = isinstance(validation, tuple) or (isinstance(validation, list) and len(records) == 1)
     if pair and len(validation) == 2:
@@ -134,6 +135,6 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
 
 def _per_row(name: str, value: Any, rows: int) -> Any:
     """Weights for the joined records, given as one vector or as one for each record."""
-    if isinstance(value, list | tuple) and reading.several(value):
+    if isinstance(value, list | tuple) and value and np.ndim(value[0]):
         value = checks.arrays(value).concatenate([checks.numeric(name, part) for part in value])
     return checks.row_weights(name, value, rows)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jdbn import api, checks, data, learner
+from jdbn.schema import Schema
 from jdbn.stacking import trim
 
 Score = Callable[[Any, Any, Any], Any]
@@ -39,6 +40,7 @@ class SweepResult:
     _models: np.ndarray
     _infos: np.ndarray
     _score: Score | None
+    _schema: Schema = Schema(0)
 
     @property
     def scores(self) -> np.ndarray:
@@ -73,7 +75,7 @@ class SweepResult:
         """Scores like `scores`, on other rows."""
         sound, scores = np.isfinite(self.fold_scores), []
         for config, models, ok in zip(self.configs, self._models, sound, strict=True):
-            score = self._score or _error(x, y, config, self.configs)
+            score = self._score or _error(x, y, config, self.configs, self._schema)
             scores.append(measured(score, models, ok, x, y))
         return np.mean(scores, -1)
 
@@ -116,11 +118,11 @@ def measured(score: Score, models: np.ndarray, sound: np.ndarray, x: Any, y: Any
     return np.where(np.isnan(scores), np.inf, scores)
 
 
-def _error(x: Any, y: Any, config: Any, configs: list[Any]) -> Score:
+def _error(x: Any, y: Any, config: Any, configs: list[Any], schema: Schema) -> Score:
     """The default score, with y checked once for all the models of `config`."""
     if reader := learner.reader(config):
         return reader.scorer(x, y, configs)
-    classes = learner.classes(config)
+    classes, y = learner.classes(config), schema.paired(x, y)
     targets = np.asarray(data.target_table("y", y, checks.row_count("x", x), classes), float)
 
     def error(model: Any, x: Any, _: Any) -> float:

@@ -1,0 +1,25 @@
+"""Running under a caller's strict promotion settings.
+
+jdbn broadcasts biases and multiplies by boolean masks, as NumPy allows. It still runs for a caller
+who forbids that with `jax_numpy_rank_promotion` or `jax_numpy_dtype_promotion`.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def standard_promotion(function: Callable[P, T]) -> Callable[P, T]:
+    """`function` under JAX's default promotion rules. The caller's own are back once it returns."""
+
+    @wraps(function)
+    def relaxed(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(*args, **kwargs)
+
+    return relaxed
