@@ -1,5 +1,6 @@
 """The mean of several fits of any learner."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ from jax import Array
 from jdbn import checks, learner, parallel, random
 from jdbn.data import Data
 from jdbn.dbn import DBN
-from jdbn.loss import average
+from jdbn.loss import average, deviation
 from jdbn.model import labels
 from jdbn.schema import Schema
 from jdbn.tree import pytree, static
@@ -32,19 +33,22 @@ class EnsembleModel:
         """The members' mean, or the label with the highest mean probability."""
         if self.classifies:
             return self.schema.shaped(labels(self.predict_proba(x)))
-        return average(self._each("predict", x), self.votes)
+        return average(self._predictions(x), self.votes)
 
     def predict_proba(self, x: Array) -> Array:
         """The members' mean probability for each class."""
-        return average(self._each("predict_proba", x), self.votes)
+        return average(self._probabilities(x), self.votes)
 
     def predict_std(self, x: Array) -> Array:
         """The members' standard deviation; of their probabilities, for classes."""
-        each = self._each("predict_proba" if self.classifies else "predict", x)
-        return jnp.sqrt(average((each - average(each, self.votes)) ** 2, self.votes))
+        each = self._probabilities(x) if self.classifies else self._predictions(x)
+        return deviation(each - average(each, self.votes), self.votes)
 
-    def _each(self, method: str, x: Array) -> Array:
-        return parallel.each(lambda member: getattr(member, method)(x), self.members)
+    def _predictions(self, x: Array) -> Array:
+        return parallel.each(lambda member: self.schema.predictions(member, x), self.members)
+
+    def _probabilities(self, x: Array) -> Array:
+        return parallel.each(lambda member: member.predict_proba(x), self.members)
 
 
 @pytree
@@ -62,14 +66,26 @@ class EnsembleInfo:
 
 @pytree
 class Ensemble(Wrapper):
-    """`members` fits of `config`, each with its own key and its own validation split."""
+    """Several fits of one learner, each with its own key, validation split and row weights.
+
+    The weights are a Bayesian bootstrap, so that members differ even where the learner has no
+    randomness of its own, as when each is the linear model.
+
+    Attributes:
+        config: Any learner.
+        members: How many fits.
+        workers: The threads on a CPU; by default, as many as its cores and memory allow.
+    """
 
     config: Any = DBN()
     members: int = static(8)
+    workers: int | None = static(None)
 
     def __post_init__(self) -> None:
         checks.plug_in("config", self.config, "fit")
         checks.count("members", self.members)
+        if self.workers is not None:
+            checks.count("workers", self.workers)
 
     @property
     def eager(self) -> bool:
@@ -85,26 +101,42 @@ class Ensemble(Wrapper):
         """The learner's method. `init` is an ensemble, or one model for all members to start at."""
         if isinstance(init, EnsembleModel) and len(init.votes) != self.members:
             raise ValueError(f"members={self.members}, but init has {len(init.votes)}")
-        shared = key, self.config, data, init
-        models, infos, ok, scores = fit_members(_member, self.members, self.host, *shared)
+        shared = key, replace(self, workers=None), data, init
+        fits = fit_members(_member, self.members, self.host, *shared, workers=self.workers)
+        models, infos, ok, scores = fits
         model = EnsembleModel(models, ok.astype(data.x.dtype), data.schema, bool(self.classes))
         sound, score = _verdict(model, scores, data)
         return model, EnsembleInfo(sound, score, infos)
 
 
-def fit_members(fit: Any, count: int, host: bool, *shared: Any) -> tuple[Any, Any, Array, Array]:
+def fit_members(
+    fit: Any, count: int, host: bool, *shared: Any, workers: int | None = None
+) -> tuple[Any, Any, Array, Array]:
     """The models, infos, `ok`s and scores of `fit(index, *shared)`: tuples of them, on the host."""
     if not host:
-        models, infos = parallel.map(fit, jnp.arange(count), *shared)
+        models, infos = parallel.map(fit, jnp.arange(count), *shared, workers=workers)
         return models, infos, infos.ok, infos.score
     models, infos = zip(*(fit(index, *shared) for index in range(count)), strict=True)
     return models, infos, jnp.array([i.ok for i in infos]), jnp.array([i.score for i in infos])
 
 
-def _member(index: Any, key: Array, config: Any, data: Data, init: Any) -> tuple[Any, Any]:
+def _member(index: Any, key: Array, ensemble: Ensemble, data: Data, init: Any) -> tuple[Any, Any]:
     if isinstance(init, EnsembleModel):
         init = parallel.member(init.members, index)
+    config, data = ensemble.config, _resampled(key, data, index, ensemble.members)
     return learner.run(random.fold(key, index), config, data, *learner.starts(config, init))
+
+
+def _resampled(key: Array, data: Data, index: Any, members: int) -> Data:
+    """`data` with random weights on the rows that may be trained on.
+
+    Each row's factors average one over the members, so their mean keeps the accuracy of one fit.
+    """
+    shape = len(data.weights), members
+    draws = -jnp.log(random.uniform(random.fold(key, members), shape, data.weights.dtype))
+    factors = draws[:, index] / draws.mean(1)
+    validation = data.validation if data.share is None else data.validation * factors
+    return replace(data, weights=data.weights * factors, validation=validation)
 
 
 @jax.jit

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jdbn import random
@@ -72,9 +73,20 @@ def _lloyd(x: Array, weights: Array, centres: Array, live: Array) -> Array:
 def _nearest(x: Array, centres: Array, live: Array) -> tuple[Array, Array]:
     """The index of each row's nearest live centre, and the squared distance to it."""
     distances = jnp.where(live, squared_distances(x, centres), jnp.inf)
-    # XLA's `argmin` is slow on a CPU. Floats that are not negative order as their bits do, so
-    # the index can ride through a plain `min` in the lowest bits.
-    bits = distances.view(f"int{8 * x.dtype.itemsize}")
-    low = 2 ** (len(centres) - 1).bit_length() - 1
-    least = (bits & ~low | jnp.arange(len(centres), dtype=bits.dtype)).min(1)
-    return least & low, (least & ~low).view(x.dtype)
+    return lax.platform_dependent(distances, cpu=_least_by_bits, default=_least)
+
+
+def _least(distances: Array) -> tuple[Array, Array]:
+    return distances.argmin(1).astype(np.int32), distances.min(1)
+
+
+def _least_by_bits(distances: Array) -> tuple[Array, Array]:
+    """XLA's `argmin` is slow on a CPU.
+
+    Floats that are not negative order as their bits do, so the index can ride through a plain
+    `min` in the lowest bits.
+    """
+    bits, count = distances.view(f"int{8 * distances.dtype.itemsize}"), distances.shape[1]
+    low = 2 ** (count - 1).bit_length() - 1
+    least = (bits & ~low | jnp.arange(count, dtype=bits.dtype)).min(1)
+    return (least & low).astype(np.int32), (least & ~low).view(distances.dtype)

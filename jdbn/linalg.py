@@ -17,6 +17,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
+from jdbn.promotion import standard_promotion
+
 _BLOCK, _LARGEST_BLOCKED = 31, 1536
 _PART, _MOST_PARTS = 4 * _BLOCK, 4  # each part is compiled on its own
 
@@ -42,6 +44,7 @@ def _precisely(product: Callable[..., Array], a: Array, b: Array) -> Array:
 
 
 def _unbatched_on_cpu(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    function = standard_promotion(function)  # vmap may trace it after jdbn has returned
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap

@@ -93,8 +93,19 @@ Loss = Squared | CrossEntropy
 
 def average(values: Array, weights: Array) -> Array:
     """The weighted mean over rows. Rows with no weight may hold anything."""
-    weights = weights.reshape(-1, *[1] * (values.ndim - 1))
+    weights = _by_row(weights, values)
     return jnp.where(weights > 0, weights * values, 0).sum(0) / weights.sum()
+
+
+def deviation(values: Array, weights: Array) -> Array:
+    """The weighted root mean square over rows, also of values whose squares would overflow."""
+    size = jnp.where(_by_row(weights, values) > 0, jnp.abs(values), 0).max(0)
+    size = lax.stop_gradient(jnp.where(size > 0, size, 1))
+    return size * jnp.sqrt(average((values / size) ** 2, weights))
+
+
+def _by_row(weights: Array, values: Array) -> Array:
+    return weights.reshape(-1, *[1] * (values.ndim - 1))
 
 
 def softened(deviance: Array, cap: Array) -> Array:

@@ -61,6 +61,11 @@ class Network:
         """A concrete padded network at its real size. Ensemble members keep their leading axis."""
         if self.masks is None:
             return self
+        if any(np.ptp(np.reshape(mask, (-1, mask.shape[-1])), axis=0).any() for mask in self.masks):
+            raise ValueError(
+                "this batch holds networks of different sizes: pick one member first, as by "
+                "jax.tree.map(lambda leaf: leaf[0], models)"
+            )
         widths = [int(mask.sum(-1).max()) for mask in self.masks if mask.any()]
         *hidden, head = self.params
         reads = [hidden[0].w.shape[-2], *widths]

@@ -5,7 +5,6 @@ each core. An accelerator gets `vmap`, in chunks that fit its memory. A mesh get
 of its devices.
 """
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +18,10 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jdbn import checks
+from jdbn import checks, machine
 from jdbn.tree import take
 
 _CHUNK_SECONDS = 2.0  # how often threads hand over what they have finished
-_CPU_MEMORY = 2**32  # the working memory that members on a CPU may share
 
 
 def map(
@@ -32,11 +30,13 @@ def map(
     *shared: Any,
     mesh: Mesh | None = None,
     batch: int = 1,
+    workers: int | None = None,
 ) -> Any:
     """`function(member, *shared)` for each member along the leading axis, stacked as by `vmap`.
 
     It uses every core, or every device of `mesh`, and works under `jit` too. Each CPU thread
     takes `batch` members at once under `vmap`, which pays when their operations are tiny.
+    `workers` sets the number of threads.
 
     >>> map(lambda x, power: x**power, np.arange(3.0), 2)
     Array([0., 1., 4.], dtype=float32)
@@ -47,9 +47,9 @@ def map(
     if batch > 1:
         count = len(jax.tree.leaves(members)[0])
         index = np.minimum(np.arange(count + -count % batch), count - 1).reshape(-1, batch)
-        results = map(_Batched(function), take(members, index), *shared, mesh=mesh)
+        results = map(_Batched(function), take(members, index), *shared, mesh=mesh, workers=workers)
         return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:count], results)
-    chunks = Runner(function, members, shared, mesh).chunks()
+    chunks = Runner(function, members, shared, mesh, workers=workers).chunks()
     return jax.device_put(jax.tree.map(lambda *parts: np.concatenate(parts), *chunks))
 
 
@@ -80,9 +80,10 @@ class Runner:
     """`function`, compiled for these members. `chunks` runs it.
 
     Args:
-        mesh: The devices to spread over; by default, all of this host's.
+        mesh: The devices to spread over; by default, all of this host's or JAX's default one.
         chunk: The most members in a chunk; by default, what memory and time suggest.
         vectorise: Whether a device runs its members under `vmap`; by default, if it is no CPU.
+        workers: The threads on one CPU; by default, as many as its cores and memory allow.
     """
 
     def __init__(
@@ -93,19 +94,30 @@ class Runner:
         mesh: Mesh | None = None,
         chunk: int | None = None,
         vectorise: bool | None = None,
+        workers: int | None = None,
     ) -> None:
-        devices = jax.local_devices() if mesh is None else list(mesh.devices.flat)
+        if workers is not None:
+            checks.count("workers", workers)
+        devices = machine.devices() if mesh is None else list(mesh.devices.flat)
         vectorise = _vectorised(devices[0]) if vectorise is None else vectorise
         self.load(members)
+        shared = _on_host(shared)
         self.threaded = len(devices) == 1 and not vectorise
         self.mesh = Mesh(np.array(devices), ("members",))
 
-        if self.threaded:
-            self.shared = jax.device_put(shared, devices[0])
-            self.compiled = _alone.lower(function, take(self.members, 0), self.shared).compile()
-            self.workers = min(_cores(), _room(devices[0], self.compiled))
-            self.size = chunk or self.count
-            return
+        with _no_mesh():
+            if self.threaded:
+                self.shared = jax.device_put(shared, devices[0])
+                self.compiled = _alone.lower(function, take(self.members, 0), self.shared).compile()
+                self.workers = workers or min(machine.cores(), _room(devices[0], self.compiled))
+                self.size = chunk or self.count
+            else:
+                self._compile_spread(function, shared, vectorise, chunk)
+
+    def _compile_spread(
+        self, function: Callable[..., Any], shared: Any, vectorise: bool, chunk: int | None
+    ) -> None:
+        devices = list(self.mesh.devices.flat)
         room = 1
         if vectorise and chunk is None:
             alone = _alone.lower(function, take(self.members, 0), shared).compile()
@@ -127,7 +139,8 @@ class Runner:
             yield from self._threads()
             return
         for start in range(0, self.count, self.size):
-            results = jax.device_get(self.compiled(self._batch(start), self.shared))
+            with _no_mesh():
+                results = jax.device_get(self.compiled(self._batch(start), self.shared))
             yield take(results, slice(self.count - start))
 
     def _batch(self, start: int) -> Any:
@@ -184,26 +197,30 @@ def _same(tree: Any) -> Any:
     return tree
 
 
+def _no_mesh() -> Any:
+    """A context without the caller's `jax.set_mesh`, since a `Runner` places its own arrays."""
+    return jax.set_mesh(None)
+
+
 def _on_host(tree: Any) -> Any:
-    """Leaves as NumPy arrays, which index cheaply. Keys have no such form."""
+    """Leaves as NumPy arrays, which index cheaply, and keys that no device or mesh holds."""
 
     def leaf(value: Any) -> Any:
-        plain = isinstance(value, jax.Array) and not checks.is_key(value)
-        return np.asarray(value) if plain else value
+        if not checks.is_key(value):
+            return np.asarray(value) if isinstance(value, jax.Array) else value
+        words = np.asarray(jax.random.key_data(value))
+        with _no_mesh():
+            return jax.random.wrap_key_data(words, impl=jax.random.key_impl(value))
 
     return jax.tree.map(leaf, tree)
 
 
 def _vectorised(device: Any = None) -> bool:
-    return (jax.default_backend() if device is None else device.platform) != "cpu"
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return (device or machine.devices()[0]).platform != "cpu"
 
 
 def _room(device: Any, compiled: Any) -> int:
     """How many calls of `compiled` fit in half of the device's memory: at least one."""
-    memory = (device.memory_stats() or {}).get("bytes_limit", 2 * _CPU_MEMORY) // 2
+    memory = machine.memory(device) // 2
     use = compiled.memory_analysis()
     return max(1, memory // (use.temp_size_in_bytes + use.output_size_in_bytes + 1))

@@ -11,6 +11,7 @@ from jax import Array
 from jdbn import checks, random
 from jdbn.linalg import dot
 from jdbn.network import Layer, Network
+from jdbn.promotion import standard_promotion
 from jdbn.rbm import training
 from jdbn.rbm.generate import RBMStack
 from jdbn.rbm.model import RBM
@@ -59,6 +60,7 @@ def pretrain(
     return network, infos
 
 
+@standard_promotion
 def train_stack(
     key: Array, v: Any, config: Any, *, weights: Any = None
 ) -> tuple[RBMStack, tuple[CDInfo, ...]]:

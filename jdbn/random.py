@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.promotion import standard_promotion
+
 IMPL = "threefry2x32"  # the type of the keys that `fold` gives
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -38,6 +40,7 @@ def _words(key: Array) -> tuple[Array, Array]:
     return data[0], data[1]
 
 
+@standard_promotion
 @jax.jit
 def fold(key: Array, index: Any) -> Array:
     """A new key for each `index`, as `jax.random.fold_in` gives."""
@@ -47,6 +50,7 @@ def fold(key: Array, index: Any) -> Array:
     return jax.random.wrap_key_data(words, impl=IMPL)
 
 
+@standard_promotion
 def bits(key: Array, shape: tuple[int, ...]) -> Array:
     """Random 32-bit words."""
     high, low = _words(key)
@@ -56,16 +60,29 @@ def bits(key: Array, shape: tuple[int, ...]) -> Array:
     return words
 
 
+@standard_promotion
 def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
     """Uniform draws in the open interval (0, 1), on a grid of 2**23 points."""
-    return ((bits(key, shape) >> 9).astype(np.int32).astype(dtype) + 0.5) * 2.0**-23
+    wide = _at_least_single(dtype)
+    draws = ((bits(key, shape) >> 9).astype(np.int32).astype(wide) + 0.5) * 2.0**-23
+    if wide is dtype:
+        return draws
+    half = jnp.finfo(dtype)  # half precision would round the extreme draws to 0 and 1
+    return jnp.clip(draws, float(half.tiny), 1 - float(half.epsneg)).astype(dtype)
 
 
+@standard_promotion
 def normal(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
     """Standard normal draws."""
-    return 2**0.5 * lax.erf_inv(2 * uniform(key, shape, dtype) - 1)
+    draws = uniform(key, shape, _at_least_single(dtype))
+    return (2**0.5 * lax.erf_inv(2 * draws - 1)).astype(dtype)
 
 
+def _at_least_single(dtype: Any) -> Any:
+    return dtype if np.dtype(dtype).itemsize >= 4 else np.float32
+
+
+@standard_promotion
 def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
     """The numbers below `rows * columns`, shuffled into that shape with no sort.
 

@@ -3,7 +3,7 @@
 from statistics import NormalDist
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jdbn.loss import average
 from jdbn.tree import pytree
@@ -70,7 +70,12 @@ def inverse(x: Array) -> Array:
 
 
 def _sorted(x: Array) -> Array:
-    """Sort each row. XLA compares integers far faster than floats, so sort their bits."""
+    """Sort each row."""
+    return lax.platform_dependent(x, cpu=_sorted_bits, default=jnp.sort)
+
+
+def _sorted_bits(x: Array) -> Array:
+    """XLA's CPU sort compares integers far faster than floats. A TPU has no 64-bit bit-cast."""
     whole = jnp.dtype(f"int{8 * x.dtype.itemsize}")
 
     def flip(bits: Array) -> Array:

@@ -1,5 +1,7 @@
 """The scikit-learn face: `DBNRegressor` and `DBNClassifier`. It needs the extra `jdbn[sklearn]`."""
 
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
 import jax
@@ -35,6 +37,22 @@ class _Estimator(BaseEstimator):
         self.validation = validation
         self.random_state = random_state
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments, and if `deep` the settings of `config`, such as `config__hidden`."""
+        params = super().get_params(deep)
+        if deep:
+            params |= dict(_settings("config", DBN() if self.config is None else self.config))
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments, or settings within `config`, such as `config__finetune__penalty`."""
+        nested = {name: params.pop(name) for name in list(params) if name.startswith("config__")}
+        super().set_params(**params)
+        for name in sorted(nested, key=len):  # a config before the settings within it
+            config = DBN() if self.config is None else self.config
+            self.config = _with_setting(config, name.split("__")[1:], nested[name])
+        return self
+
     def _learner(self) -> Any:
         config = DBN() if self.config is None else self.config
         checks.plug_in("config", config, "fit")
@@ -45,7 +63,8 @@ class _Estimator(BaseEstimator):
     def _fit(self, config: Any, x: Any, y: Any, weights: Any) -> Self:
         if isinstance(self.validation, tuple | list) or np.ndim(self.validation):
             raise ValueError("validation must be a fraction: to name the rows, use jdbn.fit")
-        weights = np.ones(len(x)) if weights is None else weights
+        weights = 1.0 if weights is None else weights
+        weights = np.full(len(x), weights) if np.isscalar(weights) else weights
         if not np.any(checks.numeric("sample_weight", weights)):
             raise ValueError("sample_weight is zero for every row: give some a positive weight")
         weights = checks.row_weights("sample_weight", weights, len(x))
@@ -120,6 +139,24 @@ class DBNClassifier(ClassifierMixin, _Estimator):
         """Each class's probability: (rows, classes)."""
         chances = self._apply(api.predict_proba, X).astype(float)
         return chances / chances.sum(1, keepdims=True)  # to sum to one in float64 too
+
+
+def _settings(prefix: str, config: Any) -> Iterator[tuple[str, Any]]:
+    """Each field of a config, and of the configs within it, under scikit-learn's name for it."""
+    for field in fields(config) if is_dataclass(config) else ():
+        name, value = f"{prefix}__{field.name}", getattr(config, field.name)
+        yield name, value
+        yield from _settings(name, value)
+
+
+def _with_setting(config: Any, path: list[str], value: Any) -> Any:
+    """A frozen config with the field at `path` replaced."""
+    name, *rest = path
+    if rest and hasattr(config, name):
+        return replace(config, **{name: _with_setting(getattr(config, name), rest, value)})
+    if not is_dataclass(config):
+        raise ValueError(f"{config!r} has no setting {name!r}")
+    return with_settings(config, {name: value})
 
 
 def _bucket(rows: int, columns: int) -> int:

@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jdbn import checks
+from jdbn.promotion import standard_promotion
 from jdbn.tree import assemble, is_static
 
 T = TypeVar("T")
 
 
+@standard_promotion
 def stack(configs: Iterable[T]) -> T:
     """One config whose leaves have a leading axis, for `jax.vmap`.
 
@@ -55,6 +57,7 @@ def aligned(nodes: list[Any], path: str = "config") -> list[Any]:
     return [assemble(cls, ((k, v[n]) for k, v in columns.items())) for n in range(len(nodes))]
 
 
+@standard_promotion
 def trim(model: T) -> T:
     """One member of a stacked fit without its padding. It predicts the same."""
 

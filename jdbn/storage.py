@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -21,7 +22,8 @@ FORMAT = 1
 def save(path: str | os.PathLike[str], model: Any) -> None:
     """Write any model of this library, or a batch of them, to exactly `path`.
 
-    The file appears whole or not at all: a failed save leaves an older file as it was.
+    The file appears whole or not at all: a failed save leaves an older file as it was. A file
+    that is replaced keeps its permissions.
     """
     arrays: dict[str, Any] = {}
     header = json.dumps({"format": FORMAT, "model": _encode(model, arrays)})
@@ -31,6 +33,8 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
+            if target.exists():  # before any data is written, since the old file may be private
+                shutil.copymode(target, draft)
             np.savez(
                 file, allow_pickle=False, header=np.frombuffer(header.encode(), "u1"), **arrays
             )
@@ -48,6 +52,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             arrays = dict(np.lib.npyio.NpzFile(file))
             header = json.loads(arrays["header"].tobytes())
             version, model = int(header["format"]), header["model"]
+        except MemoryError as error:
+            raise ValueError(f"{path} is damaged, or too large for this machine: {error}") from None
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not a jdbn model: {error}") from None
     if version > FORMAT:
@@ -60,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(KeyError, TypeError, ValueError),
+    *(KeyError, TypeError, ValueError, OverflowError),
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import jdbn
@@ -200,3 +201,50 @@ def test_the_core_lowers_for_accelerators(platform):
     exported = jax.export.export(jax.jit(work), platforms=[platform])(KEY, X, Y)
     assert [value.shape for value in exported.out_avals] == [(2, 150), (2, 3), (2,)]
     assert "lapack" not in exported.mlir_module()
+
+
+def test_a_batch_of_mixed_sizes_cannot_be_trimmed():
+    configs = jdbn.stack([replace(PLAIN, finetune=None, hidden=h) for h in [(3,), (3, 2)]])
+    models, _ = jax.vmap(jdbn.fit, (None, None, None, 0))(KEY, X, Y, configs)
+    with pytest.raises(ValueError, match="pick one member"):
+        jdbn.trim(models)
+
+
+@jdbn.pytree
+class Plane:
+    """A model from outside the package, which knows nothing of shapes and names."""
+
+    w: jax.Array
+
+    def predict(self, x):
+        return x @ self.w
+
+
+@jdbn.pytree
+class LeastSquares:
+    def fit(self, key, data):
+        weighted = data.x.T * data.pool
+        model = Plane(jnp.linalg.solve(weighted @ data.x, weighted @ data.y))
+        return model, Verdict(jnp.array(True), data.score(model))
+
+
+def test_a_plug_in_model_gets_shapes_names_and_single_rows(tmp_path):
+    frame, y = pd.DataFrame(X, columns=["a", "b"]), X @ [1, -2]
+    alone = jdbn.fit(KEY, frame, y, LeastSquares())[0]
+    np.testing.assert_allclose(alone.w, [[1], [-2]], atol=1e-5)
+    jdbn.save(tmp_path / "m.npz", alone)
+    for model in (
+        jdbn.load(tmp_path / "m.npz"),
+        jdbn.sweep(KEY, frame, y, LeastSquares()).best(),
+        jdbn.fit(KEY, frame, y, jdbn.Ensemble(LeastSquares()))[0],
+    ):
+        np.testing.assert_allclose(jdbn.predict(model, frame[["b", "a"]]), y, atol=1e-4)
+        assert jdbn.predict(model, X[0]).shape == ()
+
+
+def test_the_spread_of_an_ensemble_of_lines_is_their_standard_error():
+    x, far = X[:, :1], np.array([[100.0]])
+    y = X[:, 0] + np.random.default_rng(1).normal(size=150)
+    model, _ = jdbn.fit(KEY, x, y, jdbn.Ensemble(LeastSquares(), members=64), validation=False)
+    assert jdbn.predict_std(model, far)[0] == pytest.approx(100 / np.linalg.norm(x), rel=0.3)
+    assert jdbn.predict(model, far)[0] == pytest.approx(100 * (y @ x / (x.T @ x)).item(), abs=0.3)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jdbn import linalg, parallel
+from jdbn import linalg, machine, parallel
 
 SWEEP = """
 import sys, jax, numpy as np
@@ -85,7 +85,7 @@ def test_map_is_vmap(batch):
 
 
 def test_vectorised_chunks_fit_the_memory(monkeypatch):
-    monkeypatch.setattr(parallel, "_CPU_MEMORY", 15_000)
+    monkeypatch.setattr(machine, "_CPU_MEMORY", 30_000)
     runner = parallel.Runner(lambda row: 2 * row, np.ones((10, 1000), "f4"), (), vectorise=True)
     assert [len(chunk) for chunk in runner.chunks()] == [3, 3, 3, 1]
 

@@ -133,3 +133,20 @@ jdbn.plot
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.stderr.strip().endswith("pip install 'jdbn[plot]'")
+
+
+def test_settings_within_the_config_can_be_read_and_set():
+    estimator = DBNRegressor().set_params(config__hidden=(3,), config__finetune__penalty=0.1)
+    assert estimator.config == jdbn.DBN(hidden=(3,), finetune=jdbn.PLSR(penalty=0.1))
+    assert estimator.get_params()["config__finetune__penalty"] == 0.1
+    estimator.set_params(config__hidden=(5,), config=jdbn.Ensemble())
+    assert estimator.config == jdbn.Ensemble(jdbn.DBN(hidden=(5,)))
+    with pytest.raises(ValueError, match="no setting 'depth'"):
+        estimator.set_params(config__depth=3)
+
+
+def test_one_sample_weight_serves_every_row():
+    x = np.random.default_rng(0).normal(size=(30, 2))
+    estimator = DBNRegressor(config=jdbn.RBF(4))
+    fits = (estimator.fit(x, x[:, 0], sample_weight=weight).predict(x) for weight in (None, 2))
+    np.testing.assert_array_equal(*fits)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import jax
@@ -101,3 +102,20 @@ def test_a_failed_save_leaves_the_old_file_whole(model, tmp_path, monkeypatch):
         jdbn.save(path, model.network)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+def test_a_replaced_file_keeps_its_mode(model, tmp_path):
+    path = tmp_path / "m.npz"
+    path.touch(mode=0o600)
+    jdbn.save(path, model)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("count", [10**9, 10**15, 10**30])
+def test_an_array_that_claims_to_be_huge_is_damage(count, tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.npz", "w") as archive, archive.open("0.npy", "w") as file:
+        claim = {"descr": "<f4", "fortran_order": False, "shape": (count,)}
+        np.lib.format.write_array_header_1_0(file, claim)
+    with pytest.raises(ValueError, match="damaged"):
+        jdbn.load(tmp_path / "m.npz")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jdbn import checks, progress, random
+from jdbn import checks, progress, random, rates
 from jdbn.data import Data
 from jdbn.finetune.across import with_ones
 from jdbn.finetune.protocol import TuneInfo
@@ -48,7 +48,7 @@ class Backprop:
     Attributes:
         optimizer: A function from a learning rate to an optax optimiser, such as `optax.sgd` or
             `functools.partial(optax.sgd, momentum=0.9)`.
-        learning_rate: The first epoch's rate.
+        learning_rate: The first epoch's rate, or an optax schedule, which counts steps.
         epochs: How often every training row is visited.
         batch_size: The rows in a step.
         anneal: The share of the rate that is lost over the epochs, along half a cosine.
@@ -58,7 +58,7 @@ class Backprop:
     """
 
     optimizer: Callable[..., Any] = static(optax.adam)
-    learning_rate: float = 1e-3
+    learning_rate: Any = 1e-3
     epochs: int = static(200)
     batch_size: int = static(64)
     anneal: float = 0.0
@@ -69,11 +69,13 @@ class Backprop:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size"):
             checks.count(name, getattr(self, name))
-        for name in ("learning_rate", "weight_decay"):
-            checks.rate(name, getattr(self, name))
+        checks.rate("weight_decay", self.weight_decay)
         for name in ("anneal", "dropout", "input_dropout"):
             checks.rate(name, getattr(self, name), below=1)
-        _require_first_order(self.optimizer)
+        rate = rates.checked("learning_rate", self.learning_rate)
+        if not _takes_traced_rate(self.optimizer) and isinstance(rate, int | float):
+            rate = rates.StaticRate(rate)
+        object.__setattr__(self, "learning_rate", rate)
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
         """Train every layer. The history has one entry an epoch, and the start may be the best."""
@@ -94,7 +96,7 @@ class Backprop:
             return (state, best), (error, now.error, objective, new)
 
         # The loop's first turn only judges the start, so that judging is compiled once.
-        memory = config.optimizer(config.learning_rate).init(_joined(network.params))
+        memory = config._optimizer().init(_joined(network.params))
         zero = jnp.zeros_like(judges)
         order = jnp.zeros_like(self._order(key, len(judges)))
         state = _State(network.params, memory, zero[0], order)
@@ -106,6 +108,9 @@ class Backprop:
         ok = all_finite(history) & (jnp.maximum(objective, held).max() < limit)
         info = TuneInfo(ok, best.error, train, validation, objective, best.epochs)
         return network.with_params(best.params), info
+
+    def _optimizer(self) -> optax.GradientTransformation:
+        return self.optimizer(rates.plain(self.learning_rate))
 
     def _order(self, key: Array, rows: int) -> Array:
         """The row numbers, and a few more that fill the last batch, shuffled."""
@@ -123,7 +128,8 @@ class Backprop:
         rows, shares, count = _batches(state.order.ravel(), data.weights, state.order.shape[1])
         y, keys = data.y[rows], _keys(random.fold(key, number), len(rows), len(network.params))
         fade = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
-        optimizer = self.optimizer(self.learning_rate * (1 - self.anneal * fade))
+        # The updates are annealed, and not the rate, which some optimisers keep in their state.
+        optimizer, length = self._optimizer(), 1 - self.anneal * fade
 
         def step(i: Array, carry: tuple[Matrices, Any, Array]) -> tuple[Matrices, Any, Array]:
             matrices, memory, seen = carry
@@ -135,7 +141,7 @@ class Backprop:
                 lambda g, m: g + self.weight_decay * _weights(m), slopes, matrices
             )
             updates, memory = optimizer.update(slopes, memory, matrices)
-            moved: Any = optax.apply_updates(matrices, updates)
+            moved: Any = optax.apply_updates(matrices, optax.tree.scale(length, updates))
             return moved, memory, seen.at[i].set(outputs)
 
         start = _joined(state.params), state.memory, jnp.zeros_like(y)
@@ -215,19 +221,23 @@ def _outputs(network: Network, data: Data, rows: Array, count: Array) -> Array:
 
 
 @lru_cache  # tracing takes as long as a small fit
-def _trace_a_step(factory: Any) -> None:
-    def first_step(params: Matrices) -> Any:
-        optimizer = factory(1e-3)
+def _takes_traced_rate(factory: Any) -> bool:
+    """Whether `factory` works on a traced rate. Some schedules compare theirs in Python."""
+
+    def first_step(params: Matrices, rate: Any = 1e-3) -> Any:
+        optimizer = factory(rate)
         return optimizer.update(params, optimizer.init(params), params)
 
-    jax.eval_shape(first_step, [jax.ShapeDtypeStruct((2, 2), jnp.float32)])
-
-
-def _require_first_order(factory: Any) -> None:
+    params = [jax.ShapeDtypeStruct((2, 2), jnp.float32)]
     try:
-        _trace_a_step(factory)
+        jax.eval_shape(first_step, params)
     except (TypeError, AttributeError) as error:
         raise ValueError(
             "optimizer must make a first-order optimiser from a learning rate: give optax.adam, "
             "not optax.adam(1e-3); in place of L-BFGS, use jdbn.LM"
         ) from error
+    try:
+        jax.eval_shape(first_step, params, 1e-3)
+    except jax.errors.JAXTypeError:
+        return False
+    return True

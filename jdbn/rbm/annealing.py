@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jdbn import checks, random
 from jdbn.linalg import dot
+from jdbn.promotion import standard_promotion
 from jdbn.rbm.model import RBM, drive, require_energy, states
 from jdbn.rbm.training import checked_rows
 from jdbn.rbm.units import Bernoulli
@@ -30,6 +31,7 @@ class AISEstimate:
     effective: Array
 
 
+@standard_promotion
 def ais(
     key: Array, params: RBM, v: Any = None, *, chains: int = 100, steps: int = 10_000
 ) -> AISEstimate:

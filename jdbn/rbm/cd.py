@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks, random
+from jdbn.promotion import standard_promotion
 from jdbn.rbm.model import RBM, downward, gibbs, hidden_mean, sample_hidden, states
 from jdbn.rbm.settings import CD
 from jdbn.rbm.units import Masked, adapted
@@ -37,6 +38,7 @@ class CDState:
     factors: Triple | None
 
 
+@standard_promotion
 def cd_gradient(key: Array, params: RBM, v: Any, k: int = 1) -> RBM:
     """The CD-k estimate of the gradient of the mean log-likelihood of `v`, shaped like `params`.
 
@@ -48,6 +50,7 @@ def cd_gradient(key: Array, params: RBM, v: Any, k: int = 1) -> RBM:
     return replace(params, w=w, a=a, b=b)
 
 
+@standard_promotion
 def cd_init(params: RBM, v: Any, config: CD) -> CDState:
     """The state before the first `cd_step`. Persistent chains start at the batch `v`."""
     triple = params.w, params.a, params.b
@@ -59,6 +62,7 @@ def cd_init(params: RBM, v: Any, config: CD) -> CDState:
     )
 
 
+@standard_promotion
 def cd_step(
     key: Array, state: CDState, v: Any, config: CD, shares: Array | None = None
 ) -> tuple[CDState, Array]:

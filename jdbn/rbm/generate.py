@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import checks, random
+from jdbn.promotion import standard_promotion
 from jdbn.rbm.model import RBM, gibbs, hidden_mean, sample_visible, states, visible_mean
 from jdbn.scaling import Scaler
 from jdbn.tree import pytree
@@ -24,12 +25,14 @@ class RBMStack:
     scalers: tuple[Scaler, ...]
 
 
+@standard_promotion
 def reconstruct(model: RBM | RBMStack, v: Any) -> Array:
     """The mean states after one pass from `v` up to the top layer and back, shaped like `v`."""
     stack = _as_stack(model)
     return _up_and_down(stack, states("v", v, stack.rbms[0].a))
 
 
+@standard_promotion
 def sample(key: Array, model: RBM | RBMStack, rows: int, *, steps: int = 1000) -> Array:
     """Draw (rows, visible) states, each from its own chain of `steps` Gibbs steps.
 

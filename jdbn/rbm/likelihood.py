@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.nn import logsumexp
 
 from jdbn import checks
+from jdbn.promotion import standard_promotion
 from jdbn.rbm.model import RBM, drive, free_energy, require_energy, states
 from jdbn.rbm.units import Bernoulli
 
@@ -18,6 +19,7 @@ LARGEST_ENUMERATION = 24
 _CHUNK_BITS = 10
 
 
+@standard_promotion
 def log_likelihood(params: RBM, v: Any, log_z: Any = None) -> Array:
     """`log p(v) = -F(v) - log Z` for each row, in nats.
 
@@ -27,6 +29,7 @@ def log_likelihood(params: RBM, v: Any, log_z: Any = None) -> Array:
     return -energies - (log_partition(params) if log_z is None else getattr(log_z, "log_z", log_z))
 
 
+@standard_promotion
 def log_partition(params: RBM) -> Array:
     """`log Z = log Σ_v exp(-F(v))`, summed over the smaller Bernoulli layer of at most 24 units.
 
@@ -46,6 +49,7 @@ def log_partition(params: RBM) -> Array:
     return _sum_over_visible(side)
 
 
+@standard_promotion
 def pseudo_likelihood(params: RBM, v: Any) -> Array:
     """`Σ_i log p(v_i | the other units)` for each row of Bernoulli states. It needs no log Z.
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jdbn import checks, random
 from jdbn.linalg import dot
+from jdbn.promotion import standard_promotion
 from jdbn.rbm.units import Bernoulli, Units
 from jdbn.tree import pytree
 
@@ -27,6 +28,7 @@ class RBM:
     hidden: Any = Bernoulli()
 
 
+@standard_promotion
 def init(
     key: Array,
     n_visible: int,
@@ -46,12 +48,14 @@ def init(
     checks.count("n_visible", n_visible)
     checks.count("n_hidden", n_hidden)
     checks.rate("scale", scale)
+    checks.size(f"An RBM of {n_visible:,} by {n_hidden:,}", n_visible * n_hidden, "use fewer units")
     for name, units in ("visible", visible), ("hidden", hidden):
         checks.plug_in(name, units, "init", "mean", "sample")
     w, a, b = _drawn(key, scale, n_visible, n_hidden, dtype)
     return RBM(w, a, b, visible.init(n_visible), hidden.init(n_hidden))
 
 
+@standard_promotion
 def energy(params: RBM, v: Any, h: Any) -> Array:
     """`E(v, h) = -a·v - b·h - v·W·h`; Gaussian units have `|v - a|² / 2` in place of `-a·v`."""
     require_energy(params)
@@ -60,38 +64,45 @@ def energy(params: RBM, v: Any, h: Any) -> Array:
     return own - (drive(params, v) * h).sum(-1)
 
 
+@standard_promotion
 def free_energy(params: RBM, v: Any) -> Array:
     """`F(v) = -log Σ_h exp(-E(v, h))`, so that `p(v) = exp(-F(v)) / Z`."""
     require_energy(params)
     return _free_energy(params, states("v", v, params.a))
 
 
+@standard_promotion
 def hidden_mean(params: RBM, v: Any) -> Array:
     """`E[h | v]`: for Bernoulli units, the probability that each is on."""
     return params.hidden.mean(upward(params, v))
 
 
+@standard_promotion
 def visible_mean(params: RBM, h: Any) -> Array:
     """`E[v | h]`."""
     return params.visible.mean(downward(params, h))
 
 
+@standard_promotion
 def sample_hidden(key: Array, params: RBM, v: Any) -> Array:
     """A draw from `p(h | v)`."""
     return params.hidden.sample(key, upward(params, v))
 
 
+@standard_promotion
 def sample_visible(key: Array, params: RBM, h: Any) -> Array:
     """A draw from `p(v | h)`."""
     return params.visible.sample(key, downward(params, h))
 
 
+@standard_promotion
 def gibbs_step(key: Array, params: RBM, v: Any) -> Array:
     """The visible states after one step `v -> h -> v`."""
     h = sample_hidden(random.fold(key, 0), params, v)
     return sample_visible(random.fold(key, 1), params, h)
 
 
+@standard_promotion
 def gibbs(key: Array, params: RBM, v: Any, steps: int) -> Array:
     """The visible states after `steps` Gibbs steps."""
     if not checks.traced(steps):

@@ -6,8 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks
+from jdbn import checks, rates
 from jdbn.tree import pytree, static
+
+DEFAULT_RATE = 0.01  # usual for minibatches of tens of rows
 
 
 @pytree
@@ -43,6 +45,8 @@ class CD:
     `velocity = momentum · velocity + learning_rate · (gradient - weight_decay · w)`.
 
     Attributes:
+        learning_rate: A number, or an optax schedule, which counts steps. With unbounded visible
+            units, training lowers a rate of 0.01 or less to `2 / hidden units` if it is above that.
         persistent: Whether the chains go on from step to step instead of restarting at the data.
         centred: Whether to step as if each unit's mean over the batch were subtracted from it.
             This keeps the weights from doing the biases' work, and raises the likelihood.
@@ -56,7 +60,7 @@ class CD:
     k: int = static(1)
     epochs: int = static(10)
     batch_size: int = static(64)
-    learning_rate: float = 0.01
+    learning_rate: Any = DEFAULT_RATE
     momentum: float | None = 0.0
     weight_decay: float = 0.0
     persistent: bool = static(False)
@@ -69,7 +73,10 @@ class CD:
     def __post_init__(self) -> None:
         for name in ("k", "epochs", "batch_size"):
             checks.count(name, getattr(self, name))
-        checks.rate("learning_rate", self.learning_rate)
+        rate = rates.checked("learning_rate", self.learning_rate)
+        if isinstance(rate, rates.StaticRate) and self.final_learning_rate is not None:
+            raise ValueError("learning_rate is a schedule: drop final_learning_rate")
+        object.__setattr__(self, "learning_rate", rate)
         if self.momentum is not None or self.final_momentum is not None:
             checks.rate("momentum", self.momentum, below=1)
         checks.rate("weight_decay", self.weight_decay)
@@ -79,11 +86,13 @@ class CD:
         if self.variable_rate is not None:
             checks.plug_in("variable_rate", self.variable_rate, "next")
 
-    def at(self, progress: Any) -> "CD":
-        """The settings for one step, where `progress` goes from 0 at the first to 1 at the last."""
+    def at(self, progress: Any, steps: int = 1) -> "CD":
+        """The settings for one of so many `steps`. `progress` is 0 at the first, 1 at the last."""
+        rate = rates.plain(self.learning_rate)
+        rate = rate(jnp.round(progress * (steps - 1))) if callable(rate) else rate
         return replace(
             self,
-            learning_rate=_ramp(self.learning_rate, self.final_learning_rate, progress),
+            learning_rate=_ramp(rate, self.final_learning_rate, progress),
             momentum=_ramp(self.momentum, self.final_momentum, progress),
         )
 

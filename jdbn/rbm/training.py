@@ -8,12 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn import checks, random
+from jdbn import checks, frames, random
 from jdbn.host import InPlace, in_place, take, window
+from jdbn.loss import average
 from jdbn.progress import tick
+from jdbn.promotion import standard_promotion
 from jdbn.rbm.cd import CDState, cd_init, cd_step
 from jdbn.rbm.model import RBM, require_width
-from jdbn.rbm.settings import CD
+from jdbn.rbm.settings import CD, DEFAULT_RATE
+from jdbn.rbm.units import Masked
 from jdbn.tree import all_finite, pytree
 
 _LARGEST_WEIGHT = 1e3  # bounded units never overflow, so divergence shows only as size
@@ -30,11 +33,13 @@ class CDInfo:
     error: Array
 
 
+@standard_promotion
 def train(
     key: Array, params: RBM, v: Any, config: CD = CD(), *, weights: Any = None
 ) -> tuple[RBM, CDInfo]:
     """Train `params` on the rows of `v`. Each epoch visits every row once.
 
+    Bernoulli visible biases that are all zero, as `init` gives them, start at the data's log-odds.
     A row with weight zero may hold anything. Divergence raises `FitError`, or under a
     transformation sets `info.ok` false.
     """
@@ -69,7 +74,8 @@ def run(
 
     def step(state: CDState, batch: tuple[Array, ...]) -> tuple[CDState, Array]:
         key, rows, shares, progress = batch
-        return cd_step(key, state, take(v, rows), config.at(progress), shares)
+        settings = _stable(config.at(progress, config.epochs * batches), params)
+        return cd_step(key, state, take(v, rows), settings, shares)
 
     def order(number: Array | int) -> Array:
         """It is drawn an epoch ahead, or XLA would draw it again for each use."""
@@ -85,10 +91,38 @@ def run(
         tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
         return (state, order(number + 1)), errors.mean()
 
+    params = _with_biases(params, window(v, 0, count), weights)
     start = cd_init(params, window(v, 0, size), config), order(0)
     (state, _), error = lax.scan(epoch, start, jnp.arange(config.epochs))
     ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
     return state.params, CDInfo(ok, error[-1], error)
+
+
+def _with_biases(params: RBM, v: Array, weights: Array) -> RBM:
+    """A new RBM, whose visible biases are all zero, with those that match the data's means.
+
+    Otherwise the weights do the biases' work, and on sparse data every hidden unit stays on.
+    Hinton, "A Practical Guide to Training Restricted Boltzmann Machines" (2010), section 8.
+    """
+    units = getattr(params.visible, "units", params.visible)
+    if not hasattr(units, "bias"):
+        return params
+    a = units.bias(average(v, weights), (weights > 0).sum()) * getattr(params.visible, "mask", 1)
+    return replace(params, a=jnp.where(params.a.any(), params.a, a.astype(params.a.dtype)))
+
+
+def _stable(config: CD, params: RBM) -> CD:
+    """`config` with a rate that unbounded visible units can bear, unless it is above the default.
+
+    Their reconstruction is a linear regression on the hidden states. With about half of those on,
+    it diverges from a rate of `4 / hidden units`, so the limit is half of that.
+    """
+    if hasattr(getattr(params.visible, "units", params.visible), "bounds"):
+        return config
+    width = params.hidden.mask.sum() if isinstance(params.hidden, Masked) else len(params.b)
+    rate = config.learning_rate
+    limit = jnp.where(rate <= DEFAULT_RATE, 2 / jnp.maximum(width, 1), jnp.inf)
+    return replace(config, learning_rate=jnp.minimum(rate, limit))
 
 
 def _without_idle_momentum(config: CD) -> CD:
@@ -99,6 +133,7 @@ def _without_idle_momentum(config: CD) -> CD:
 
 def checked_rows(units: Any, v: Any, weights: Any) -> tuple[Array, Array | None, Any]:
     """A user's rows and their weights, and for traced rows whether `units` can hold them."""
+    frames.require_same_rows(v=v, weights=weights)
     if weights is not None:
         weights = checks.row_weights("weights", weights, checks.row_count("v", v))
     v = checks.table("v", v, weights)

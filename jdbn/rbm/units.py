@@ -20,6 +20,7 @@ class Units(Protocol):
 
     - `energy(state, bias)` and `free_energy(drive, bias)`, for the energies and likelihoods;
     - `bounds`, the pair of values that its states lie between;
+    - `bias(mean, rows)`, the visible biases at which training starts on data of this mean;
     - `adapt(data, model, shares)`, to learn parameters of its own in each CD step.
     """
 
@@ -50,6 +51,10 @@ class Bernoulli:
 
     def sample(self, key: Array, pre: Array) -> Array:
         return (random.uniform(key, pre.shape, pre.dtype) < self.mean(pre)).astype(pre.dtype)
+
+    def bias(self, mean: Array, rows: Array) -> Array:
+        """The log-odds of `mean`, with half a row added on each side to keep them finite."""
+        return jnp.log((rows * mean + 0.5) / (rows * (1 - mean).clip(0) + 0.5))
 
     def energy(self, state: Array, bias: Array) -> Array:
         """Each unit's own term of the energy."""

@@ -13,6 +13,7 @@ from jdbn import checks, random
 from jdbn.data import Data
 from jdbn.dbn import DBN
 from jdbn.model import Model
+from jdbn.promotion import standard_promotion
 from jdbn.search.scoring import Trainer, table
 from jdbn.search.trials import Bounds, Measure, Structure, Trials
 from jdbn.tree import pytree, static
@@ -104,6 +105,7 @@ class Search:
         return model, replace(info, hidden=hidden, score=score, final=final)
 
 
+@standard_promotion
 def minimise(key: Array, objective: Callable[[Structure], Any], search: Search) -> SearchInfo:
     """Run a search on a function of the widths, with no networks.
 

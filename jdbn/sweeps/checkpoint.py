@@ -4,10 +4,8 @@ import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import jax
@@ -17,22 +15,28 @@ from jdbn import storage
 
 
 class Checkpoint:
-    """The chunks of the sweep that `identity` describes. With no folder, it keeps nothing."""
+    """The chunks of one sweep. With no folder, it keeps nothing.
 
-    def __init__(self, folder: str | os.PathLike[str] | None, identity: Any) -> None:
+    Args:
+        folder: Where the chunks lie.
+        identity: The configs, data, keys and programs that set the results. It is read only if
+            there is a folder.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | None, identity: Iterable[Any]) -> None:
         self.folder = None if folder is None else Path(folder)
         if self.folder is None:
             return
         if self.folder.is_file():
             raise ValueError(f"checkpoint={str(folder)!r} is a file: give a folder's path")
         digest = hashlib.sha256()
-        for part in _parts(identity):
+        for part in _parts(list(identity)):
             digest.update(part)
         self.prefix = f"sweep-{digest.hexdigest()[:32]}"
         if any(not path.name.startswith(self.prefix) for path in self.folder.glob("sweep-*.npz")):
             raise ValueError(
-                f"the checkpoint {folder} is of a sweep with other data, configs, seeds or key: "
-                "give another path, or delete it"
+                f"the checkpoint {folder} is of a sweep with other data, configs, seeds or key, "
+                "or the code that fits them has changed: give another path, or delete it"
             )
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -52,18 +56,10 @@ def _parts(value: Any) -> Iterator[bytes]:
     yield type(value).__name__.encode()
     if isinstance(value, jax.Array | np.ndarray):
         yield from (f"{value.dtype}{value.shape}".encode(), np.asarray(value).tobytes())
-        return
-    if dataclasses.is_dataclass(value):
-        items = vars(value).values()
+    elif dataclasses.is_dataclass(value):
+        yield from _parts([getattr(value, field.name) for field in dataclasses.fields(value)])
     elif isinstance(value, tuple | list):
-        items = value
-    elif isinstance(value, partial):
-        items = value.func, value.args, sorted(value.keywords.items())
-    elif isinstance(value, FunctionType) and "<" in value.__qualname__:  # a lambda or a closure
-        code, cells = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
-        items = code.co_code, code.co_names, code.co_consts, value.__defaults__, cells
+        for item in value:
+            yield from _parts(item)
     else:
-        items = ()
         yield re.sub(r" at 0x\w+", "", repr(value)).encode()
-    for item in items:
-        yield from _parts(item)

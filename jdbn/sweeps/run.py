@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import jax
@@ -13,13 +14,17 @@ from tqdm import tqdm
 
 from jdbn import checks, learner, parallel, random
 from jdbn.data import VALIDATION, Data
+from jdbn.promotion import standard_promotion
+from jdbn.schema import with_schema
 from jdbn.stacking import stack
+from jdbn.sweeps import programs
 from jdbn.sweeps.checkpoint import Checkpoint
 from jdbn.sweeps.grouping import groups
 from jdbn.sweeps.result import SweepResult, measured
 from jdbn.tree import take
 
 
+@standard_promotion
 def sweep(
     key: Array,
     x: Any,
@@ -33,6 +38,7 @@ def sweep(
     folds: int | None = None,
     score: Callable[[Any, Any, Any], Any] | None = None,
     mesh: Mesh | None = None,
+    workers: int | None = None,
     chunk: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
@@ -51,6 +57,7 @@ def sweep(
         score: `score(model, x, y)`, lower being better, in place of RMSE or the error rate.
         mesh: The devices to use; by default, all of this host's. If it spans hosts, each must
             make the same call, and each gets the whole result.
+        workers: The threads on one CPU; by default, as many as its cores and memory allow.
         chunk: The most members between checkpoints, and on an accelerator at once.
         checkpoint: A folder for finished chunks. The same call then resumes from it.
         progress: Whether to show a bar; by default, on a terminal.
@@ -75,12 +82,15 @@ def sweep(
     words = np.asarray(jax.random.key_data(keys))
 
     shape = len(configs), seeds, len(held)
-    store = Checkpoint(checkpoint, (configs, data, words, held))
+    grouped = groups(configs)
+    leaders = (configs[group[0]] for group in grouped)
+    code = (list(programs.describe(c, prepared[learner.classes(c)])) for c in leaders)
+    store = Checkpoint(checkpoint, chain((configs, data, words, held), code))
     fits = {int(i): fit for ids, batch in store.read() for i, fit in _members(ids, batch)}
     began, compiling = time.perf_counter(), 0.0
     hidden = None if progress is None else not progress
     with tqdm(total=int(np.prod(shape)), initial=len(fits), unit="fit", disable=hidden) as bar:
-        for group in groups(configs):
+        for group in grouped:
             every = np.arange(np.prod(shape)).reshape(shape)[group]
             left = ~np.isin(every, list(fits))
             if not left.any():
@@ -93,7 +103,8 @@ def sweep(
             else:
                 start = time.perf_counter()
                 batch = take(jax.device_get(stack(configs[i] for i in group)), which)
-                runner = parallel.Runner(_fit, (batch, words[seed], fold), shared, mesh, chunk)
+                members = batch, words[seed], fold
+                runner = parallel.Runner(_fit, members, shared, mesh, chunk, workers=workers)
                 chunks, compiling = runner.chunks(), compiling + time.perf_counter() - start
             for results in chunks:
                 done, ids = np.split(ids, [len(results[-1])])
@@ -109,9 +120,8 @@ def sweep(
             sound = np.isfinite(errors[..., fold])
             errors[..., fold] = measured(score, models[..., fold], sound, *data.rows(rows))
     running = time.perf_counter() - began - compiling
-    return SweepResult(
-        names, configs, errors, keys, held > 0, compiling, running, models, infos, score
-    )
+    private = models, infos, score, data.schema
+    return SweepResult(names, configs, errors, keys, held > 0, compiling, running, *private)
 
 
 def _named(configs: Any) -> tuple[list[str], list[Any]]:
@@ -150,7 +160,8 @@ def _fit(member: tuple[Any, Any, Any], data: Data, held: Any) -> tuple[Any, Any,
     """One member's model, info and error, which is infinite if it failed."""
     config, words, fold = member
     key = jax.random.wrap_key_data(words, impl=random.IMPL)
-    return learner.run_without(key, config, data, held[fold], VALIDATION)
+    model, info, error = learner.run_without(key, config, data, held[fold], VALIDATION)
+    return with_schema(model, data.schema), info, error
 
 
 def _looped(config: Any, words: Any, folds: Any, shared: Any) -> Iterator[Any]:

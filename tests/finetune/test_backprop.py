@@ -159,3 +159,27 @@ def test_a_random_start_on_few_rows_finishes_compiling():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         Backprop(**setting)
+
+
+def descended(tuner):
+    return tune(tuner, network(3, 4, 2), build(*table()))[0].params
+
+
+def test_annealing_reaches_optimisers_that_keep_their_rate(x64):
+    annealed = Backprop(optax.adam, 0.01, epochs=5, anneal=0.9)
+    injected = replace(annealed, optimizer=optax.inject_hyperparams(optax.adam))
+    assert_same(descended(injected), descended(annealed))
+    plain, slowed = (
+        descended(replace(annealed, optimizer=optax.rprop, anneal=a)) for a in (0, 0.9)
+    )
+    assert np.abs(plain[0].w - slowed[0].w).max() > 1e-3
+
+
+def test_a_schedule_may_be_the_rate_or_be_made_from_it(x64):
+    def schedule(peak):
+        return optax.warmup_cosine_decay_schedule(0.0, peak, 2, 8)
+
+    given = descended(Backprop(learning_rate=schedule(0.05), epochs=8))
+    made = Backprop(lambda rate: optax.adam(schedule(rate)), 0.01, epochs=8)
+    assert_same(descended(replace(made, learning_rate=0.05)), given)
+    assert np.abs(descended(Backprop(learning_rate=0.05, epochs=8))[0].w - given[0].w).max() > 0.01

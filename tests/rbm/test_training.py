@@ -4,6 +4,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -31,7 +32,7 @@ VARIED = replace(
 
 @pytest.mark.parametrize("config", [CONFIG, VARIED])
 def test_training_nears_the_likelihood_of_the_source(patterns, truth, frequencies, config):
-    params, info = rbm.train(KEY, START, patterns, config)
+    params, info = rbm.train(KEY, replace(START, a=START.a + 1e-30), patterns, config)
     flips = np.abs(patterns - [1, 1, 1, 0, 0, 0]).sum(1)
     source = np.log(sum(0.05**n * 0.95 ** (6 - n) for n in (flips, 6 - flips)) / 2).mean()
     assert frequencies(patterns) @ np.log(truth(params).p) > source - 0.1
@@ -151,3 +152,44 @@ def test_continuous_units_learn_two_clusters_and_their_gains(x64):
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         rbm.train(**{"key": KEY, "params": START, "v": np.zeros((3, 6))} | arguments)
+
+
+def test_new_visible_biases_start_at_the_log_odds_and_trained_ones_stay():
+    v, idle = np.arange(100)[:, None] < [1, 10, 50, 90, 100, 0], CD(epochs=1, learning_rate=0.0)
+    params, _ = rbm.train(KEY, START, v, idle)
+    assert_allclose(jax.nn.sigmoid(params.a), (v.sum(0) + 0.5) / 101, rtol=1e-4)
+    assert_allclose(rbm.train(KEY, params, ~v, idle)[0].a, params.a)
+
+
+def test_sparse_topics_are_told_apart():
+    rng = np.random.default_rng(1)
+    topics = rng.integers(3, size=300)
+    v = rng.random((300, 3000)) < np.where(np.arange(3000) // 80 == topics[:, None], 0.25, 0.001)
+    params, _ = rbm.train(KEY, rbm.init(KEY, 3000, 16), v, CD(epochs=30, batch_size=10))
+    features = np.asarray(rbm.hidden_mean(params, v))
+    centres = np.stack([features[topics == topic].mean(0) for topic in range(3)])
+    nearest = np.linalg.norm(features[:, None] - centres, axis=2).argmin(1)
+    assert np.mean(nearest == topics) > 0.95
+    assert features.min() < 0.5
+
+
+@pytest.mark.parametrize("width", [700, 6000])
+def test_the_default_rate_is_stable_at_any_width(width):
+    v = np.random.default_rng(0).normal(size=(600, 3)) + 0.3
+    _, info = rbm.train(KEY, rbm.init(KEY, 3, width, visible=rbm.Gaussian()), v)
+    assert info.error.max() < 3
+
+
+def test_a_schedule_counts_steps(patterns):
+    ramp = replace(CONFIG, epochs=2, final_learning_rate=0.1)
+    schedule = replace(CONFIG, epochs=2, learning_rate=optax.linear_schedule(0.3, 0.1, 15))
+    assert_allclose(*(rbm.train(KEY, START, patterns, c)[0].w for c in (ramp, schedule)), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+def test_half_precision_weights_are_the_rounded_float32_ones(dtype):
+    half, single = (rbm.init(KEY, 300, 300, dtype=kind).w for kind in (dtype, jnp.float32))
+    assert half.dtype == dtype
+    assert_allclose(np.float32(half), single, rtol=0.02, atol=1e-6)
+    draws = np.float32(jdbn.random.uniform(KEY, (10**5,), dtype))
+    assert 0 < draws.min() < draws.max() < 1

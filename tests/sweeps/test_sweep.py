@@ -195,3 +195,30 @@ def test_an_ensemble_is_the_same_under_jit_and_spares_named_rows():
 def test_a_host_learner_cannot_be_transformed():
     with pytest.raises(ValueError, match="runs on the host"):
         jax.jit(jdbn.fit)(KEY, X, Y, HostMean())
+
+
+OFFSET = 0.0
+
+
+@jdbn.pytree
+class Shifted:
+    def fit(self, key, data):
+        model = Level(jnp.asarray(OFFSET))
+        return model, Seen(jnp.array(True), data.score(model), data.pool > 0)
+
+
+@jdbn.pytree
+class HostShifted(Shifted):
+    host = True
+
+
+@pytest.mark.parametrize("config", [Shifted(), HostShifted()])
+def test_a_checkpoint_is_refused_once_the_code_has_changed(config, tmp_path, monkeypatch):
+    def in_a_new_process():
+        jax.clear_caches()
+        return jdbn.sweep(KEY, X, Y, config, checkpoint=tmp_path).scores
+
+    assert in_a_new_process() == in_a_new_process()
+    monkeypatch.setitem(globals(), "OFFSET", 1.0)
+    with pytest.raises(ValueError, match="code that fits them has changed"):
+        in_a_new_process()
