@@ -13,6 +13,9 @@ from jdbn.dbn import DBN
 from jdbn.progress import shown
 from jdbn.promotion import standard_promotion
 from jdbn.schema import SchemaModel, with_schema
+from jdbn.starts import architecture
+
+_DEFAULT = DBN()
 
 
 @standard_promotion
@@ -20,7 +23,7 @@ def fit(
     key: Array,
     x: Any,
     y: Any,
-    config: learner.Learner = DBN(),
+    config: learner.Learner = _DEFAULT,
     *,
     weights: Any = None,
     validation: Any = VALIDATION,
@@ -39,7 +42,7 @@ def fit(
         validation: The rows that choose when to stop: a fraction, a row mask, `(x, y)` or False.
             The default learner trains on a fraction in the end, but never on rows that you name.
         unlabelled: More inputs, for scaling and pre-training.
-        init: A model to train further.
+        init: A model to train further. It is returned unless held-out rows show a clear gain.
         progress: Whether to show a bar for the epochs and steps. It needs its own compilation.
 
     Raises:
@@ -53,6 +56,8 @@ def fit(
     0.84
     """
     checks.key(key)
+    if init is not None and config is _DEFAULT:
+        config = DBN(**architecture(init))
     if hasattr(init, "schema"):
         x, y = init.schema.ordered(x), frames.in_order("y", y, init.schema.targets)
     data = learner.prepare(config, x, y, weights, validation, unlabelled)

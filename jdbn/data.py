@@ -1,6 +1,6 @@
 """`Data`: the one form in which rows reach a learner."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any
 
 import jax
@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, frames, random
+from jdbn import checks, copies, frames, random
 from jdbn.loss import CrossEntropy, Loss, Squared
 from jdbn.schema import Schema
-from jdbn.tree import all_finite, pytree
+from jdbn.tree import all_finite, pytree, static
 
 VALIDATION = 1 / 6
+_MOST_CLASSES = 30_000  # the largest image sets have about 22,000
 
 
 @pytree
@@ -30,6 +31,8 @@ class Data:
         unlabelled: More inputs, for scaling and pre-training only, (extra rows, inputs).
         loss: How outputs are compared with y.
         schema: The shape and names of the user's data.
+        bare: None, or a mask of the rows of x that have no target, and serve as `unlabelled` does.
+        resumed: Whether the network that is tuned on it was trained before, on other rows.
     """
 
     x: Array
@@ -40,8 +43,11 @@ class Data:
     unlabelled: Array
     loss: Loss
     schema: Schema
+    bare: Array | None = field(default=None, kw_only=True)
+    resumed: bool = field(default=False, kw_only=True, metadata=static().metadata)
 
     caution = 1.0  # multiplies the evidence that the gate asks of a network
+    reach = None  # in ranges, if inputs are to be believed further out than a `Box` would
 
     @property
     def pool(self) -> Array:
@@ -60,6 +66,12 @@ class Data:
         return (
             numbers & (jnp.minimum(self.weights, self.validation).min() >= 0) & self.weights.any()
         )
+
+    def inputs(self, weights: Array) -> tuple[Array, Array]:
+        """All the inputs, with `weights` for those that have targets, and one for the others."""
+        weights = weights if self.bare is None else weights + self.bare
+        extra = jnp.ones(len(self.unlabelled), weights.dtype)
+        return jnp.concatenate([self.x, self.unlabelled]), jnp.append(weights, extra)
 
     def error(self, outputs: Array, weights: Array | None = None) -> Array:
         """RMSE in the user's units, or the error rate; by default on the `judges`."""
@@ -83,9 +95,25 @@ class Data:
         """Draw the validation rows afresh, unless the caller chose them."""
         if self.share is None:
             return self
+        return self.holding(self.draw(key, self.pool > 0, self.share))
+
+    def holding(self, held: Array) -> "Data":
+        """The pool, with these rows for validation."""
         pool = self.pool
-        held = self.draw(key, pool > 0, self.share)
         return replace(self, weights=jnp.where(held, 0, pool), validation=jnp.where(held, pool, 0))
+
+    def keeping(self, rows: Array) -> "Data":
+        """No weight of either kind on any other row."""
+        return replace(self, weights=self.weights * rows, validation=self.validation * rows)
+
+    def originals(self) -> Array:
+        """For each row of the pool, the first that it is a copy of, or itself."""
+        return copies.originals(jnp.concatenate([self.x, self.y], 1), self.pool > 0)
+
+    def merged(self) -> "Data":
+        """Each row's copies as its weight, so that no split can part them."""
+        weights = jnp.zeros_like(self.weights).at[self.originals()].add(self.pool)
+        return replace(self, weights=weights, validation=self.validation * (self.share is None))
 
     def draw(self, key: Array, used: Array, share: Any) -> Array:
         """`share` of the used rows, rounded down, at random."""
@@ -104,7 +132,8 @@ class Data:
     def cleared(self) -> "Data":
         """Zero the unused rows, since `0 * NaN` is NaN, and give used ones a mean weight of one."""
         total = self.weights + self.validation
-        x, y = (jnp.where(total[:, None] > 0, values, 0) for values in (self.x, self.y))
+        read = total if self.bare is None else total + self.bare
+        x, y = jnp.where(read[:, None] > 0, self.x, 0), jnp.where(total[:, None] > 0, self.y, 0)
         mean = self.pool.sum() / (self.pool > 0).sum()
         return replace(
             self, x=x, y=y, weights=self.weights / mean, validation=self.validation / mean
@@ -162,6 +191,11 @@ def target_table(name: str, y: Any, rows: int, classes: int | None, used: Any = 
         return table
     if table.shape[1] != 1:
         raise ValueError(f"{name} has {table.shape[1]} columns: give one label a row")
+    if classes > _MOST_CLASSES:
+        raise ValueError(
+            f"classes={classes:,}, and the limit is {_MOST_CLASSES:,}: merge rare ones"
+        )
+    checks.size(f"classes={classes:,} on {rows:,} rows", rows * classes, "use fewer rows")
     hot = table == np.arange(classes)
     if checks.traced(hot, used):
         return jnp.where(hot.any(1, keepdims=True), hot, jnp.nan).astype(table.dtype)

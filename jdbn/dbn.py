@@ -1,24 +1,32 @@
 """The deep belief network: scale, pre-train, start from the linear model, and fine-tune."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, random, scaling
+from jdbn import checks, gate, random, starts
 from jdbn.data import Data
 from jdbn.finetune.plsr import PLSR
 from jdbn.finetune.protocol import TuneInfo
-from jdbn.gate import clearly_better
-from jdbn.linear import linear_models
-from jdbn.loss import average
-from jdbn.model import Model, target_scaler
+from jdbn.folds import Trial, cross_validated
+from jdbn.learner import without_derivatives
+from jdbn.model import Model
 from jdbn.network import Layer, Network
-from jdbn.pretrain import FanIn, pretrain
+from jdbn.pretrain import FanIn
 from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian
-from jdbn.tree import all_finite, cast, pytree, select, static, take
+from jdbn.tree import all_finite, pytree, select, static
+
+
+class _Tuned(NamedTuple):
+    network: Network
+    line: Layer  # the output layer that makes it the linear model of the whole pool
+    infos: tuple[Any, ...]
 
 
 @pytree
@@ -27,9 +35,9 @@ class DBNInfo:
 
     Attributes:
         ok: Whether the data and every stage were sound.
-        score: The model's error on the validation rows, before they were trained on; with no
-            validation rows, its training error. With no y, the first RBM's reconstruction error.
-        linear: Whether the network did not clearly beat the linear model, which was kept instead.
+        score: The plain error on every held-out row, from before it was trained on; with none,
+            the training error. With no y, the first RBM's reconstruction error.
+        linear: Whether the linear model was kept for every output.
         train_error: The training error after each step of fine-tuning.
         validation_error: The same on the validation rows.
         pretrain: Each layer's `CDInfo`.
@@ -56,8 +64,8 @@ class DBN:
         classes: The number of classes, labelled from zero, or None for regression.
         skip: Whether the output layer also sees the inputs, so that it contains the linear model
             and starts from it.
-        gate: Whether to return that linear model unless the network clearly beats it.
-        robust: Whether to tame wild inputs, and to weigh down wild rows and targets.
+        gate: Whether each output keeps only as much of the network as clearly beats that model.
+        robust: Whether to leave lone slips out of training, and to bound far inputs.
         visible: The first RBM's unit type. Bounded units, such as `Bernoulli` for images, see
             their inputs unstandardised, and higher RBMs then use `units` on both sides.
         units: The hidden unit type, whose mean is the activation function.
@@ -75,7 +83,7 @@ class DBN:
     robust: bool = static(True)
     visible: Any = Gaussian()
     units: Any = Bernoulli()
-    initial: Any = FanIn()
+    initial: Any = FanIn(3.5, 1.5)  # such biases spread the units' thresholds over the inputs
     augment: Any = None
     widths: Any = None
 
@@ -124,9 +132,12 @@ class DBN:
 
     def fit(self, key: Array, data: Data, init: Model | None = None) -> tuple[Model, DBNInfo]:
         """The learner's method. Users call `jdbn.fit`."""
-        if not data.y.size and self.tuners:
-            raise ValueError("y is None: to pre-train alone, use jdbn.DBN(finetune=None)")
-        model, pretraining = self._pretrained(random.fold(key, 0), data, init)
+        self._require_fit(data)
+        config, data, init = without_derivatives((self, data, init))
+        if init is None:
+            model, sound, pretraining = starts.fresh(random.fold(key, 0), config, data)
+        else:
+            model, sound, pretraining = starts.resumed(init, config, data)
         ok = data.ok & jnp.array([info.ok for info in pretraining], bool).all()
         empty = jnp.zeros(0, data.x.dtype)
         if not data.y.size:
@@ -134,87 +145,53 @@ class DBN:
             info = DBNInfo(ok, score, jnp.array(False), empty, empty, pretraining, ())
             return model.spoiled_unless(ok), info
 
-        data = model.scaled(data, self.robust)
-        start, linear = _linear_starts(model.network, data)
-        trained = model.network.params[-1].b.size > 0
-        network, outputs, infos = self._tuned(key, model.network if trained else start, data)
-        ok &= jnp.array([info.ok for info in infos], bool).all() & all_finite(network.params)
+        data = replace(model.scaled(data, self.robust), resumed=model.network.params[-1].b.size > 0)
+        attempt = partial(config._attempt, key, model.network)
+        if data.resumed or (self.gate and self.skip):
+            trial, data = cross_validated(random.fold(key, -1), attempt, data, sound)
+            network, outputs, linear = _gated(trial, model.network, data.keeping(sound))
+        else:
+            trial = attempt(data.keeping(sound))
+            network, outputs, linear = trial.fit.network, trial.outputs, jnp.array(False)
 
-        keep = jnp.array(True)
-        if self.gate and network.skip:
-            baseline = start(data.x)
-            keep = clearly_better(outputs, baseline, data)
-            network, outputs = select(keep, (network, outputs), (linear, baseline))
+        ok &= trial.ok & all_finite(network.params)
         train, validation = (
-            jnp.concatenate([getattr(info, name, empty) for info in infos] + [empty])
+            jnp.concatenate([getattr(info, name, empty) for info in trial.fit.infos] + [empty])
             for name in ("train_error", "validation_error")
         )
         score = jnp.where(ok, data.error(outputs), jnp.inf)
-        info = DBNInfo(ok, score, ~keep, train, validation, pretraining, infos)
+        info = DBNInfo(ok, score, linear, train, validation, pretraining, trial.fit.infos)
         return replace(model, network=network).spoiled_unless(ok), info
 
-    def _pretrained(self, key: Array, data: Data, init: Model | None) -> tuple[Model, Any]:
-        """A model with its scalers and hidden layers. A new output layer has no outputs yet."""
-        if init is not None:
-            return self._resumed(init, data), ()
-        x = jnp.concatenate([data.x, data.unlabelled])
-        extra = jnp.ones(len(data.unlabelled), x.dtype)
-        used, bounds = jnp.append(data.pool, extra) > 0, getattr(self.visible, "bounds", None)
-        inputs = scaling.bounded(x, used, bounds) if bounds else scaling.standard(x, used)
-        if len(extra):  # no label says what a column does that only unlabelled rows vary
-            varies = scaling.moments(inputs.apply(data.x), data.pool)[1] > 0
-            inputs = replace(inputs, scale=inputs.scale * varies)
+    def _require_fit(self, data: Data) -> None:
+        if not data.y.size and self.tuners:
+            raise ValueError("y is None: to pre-train alone, use jdbn.DBN(finetune=None)")
+        sizes = (data.x.shape[1], *self.hidden, data.y.shape[1])
+        largest = max(*(a * b for a, b in pairwise(sizes)), len(data.x) * max(self.hidden))
+        checks.size(f"A network of {sizes} units on {len(data.x):,} rows", largest, "narrow it")
 
-        masks = self.widths
-        if masks is not None:
-            masks = tuple(
-                (jnp.arange(n) < masks[i]).astype(x.dtype) for i, n in enumerate(self.hidden)
-            )
-        z, empty = inputs.apply(x), Network((), (), masks, self.skip, self.robust and not bounds)
-        weights = jnp.append(data.weights, extra) * (scaling.nearness(z) if self.robust else 1)
-        network, infos = pretrain(key, empty, z, weights, self)
-        head = Layer(jnp.zeros((self.hidden[-1] + self.skip * x.shape[1], 0), x.dtype), x[0, :0])
-        network = network.with_params((*network.params, head))
-        return Model(network, inputs, target_scaler(data), data.schema), infos
-
-    def _resumed(self, init: Model, data: Data) -> Model:
-        if not isinstance(getattr(init, "network", None), Network):
-            raise ValueError(f"init is {type(init).__name__}: give a model that a DBN returned")
-        *widths, outputs = (len(layer.b) for layer in init.network.params)
-        if self.hidden not in (tuple(widths), DBN().hidden):
-            raise ValueError(f"hidden={self.hidden}, but init has widths {tuple(widths)}")
-        if init.schema.inputs != data.schema.inputs:
-            raise ValueError(f"x has {data.schema.inputs} columns, init {init.schema.inputs}")
-        targets = target_scaler(data)
-        if outputs and (outputs != data.y.shape[1] or (targets is None) != (init.targets is None)):
-            kind = "classes" if init.targets is None else "outputs"
-            raise ValueError(f"init has {outputs} {kind}: y and classes= must match it")
-        init = cast(init, data.x.dtype)
-        schema = replace(data.schema, columns=data.schema.columns or init.schema.columns)
-        return Model(init.network, init.inputs, init.targets if outputs else targets, schema)
-
-    def _tuned(self, key: Array, network: Network, data: Data) -> tuple[Network, Array, Any]:
-        """The tuned network, outputs that have not seen the validation rows, and the infos."""
-        outputs, infos = None, ()
+    def _attempt(self, key: Array, start: Network, data: Data) -> Trial:
+        """Run each fine-tuner. The baseline is the linear model, or `start` if it was trained."""
+        network, line = (start, start) if data.resumed else starts.linear(start, data)
+        baseline, outputs, infos = network(data.x), None, ()
         for index, tuner in enumerate(self.tuners, 1):
             # Only the last stage may train on the rows that judge the ones before it.
             own = data if index == len(self.tuners) else replace(data, share=None)
             network, info = tuner.tune(random.fold(key, index), network, own)
             outputs = getattr(info, "outputs", None)
             infos += (replace(info, outputs=None) if isinstance(info, TuneInfo) else info,)
-        return network, network(data.x) if outputs is None else outputs, infos
+        ok = jnp.array([info.ok for info in infos], bool).all()
+        outputs = network(data.x) if outputs is None else outputs
+        return Trial(_Tuned(network, line.params[-1], infos), outputs, baseline, ok)
 
 
-def _linear_starts(network: Network, data: Data) -> tuple[Network, Network]:
-    """The network as the linear model of the training rows, and as that of the whole pool.
-
-    With no skip path, both predict the mean.
-    """
-    reads = len(network.params[-1].w)
-    if not network.skip:
-        mean = average(data.y, data.weights)
-        start = network.with_head(Layer(jnp.zeros((reads, len(mean)), mean.dtype), mean))
-        return start, start
-    lines = linear_models(data)
-    heads = Layer(jnp.pad(lines.w, ((0, 0), (reads - data.x.shape[1], 0), (0, 0))), lines.b)
-    return network.with_head(take(heads, 0)), network.with_head(take(heads, 1))
+def _gated(trial: Trial, start: Network, data: Data) -> tuple[Network, Array, Array]:
+    """The network that the held-out rows support, its outputs, and whether it is linear."""
+    (network, line, _), outputs, baseline, _ = trial
+    if data.resumed:
+        keep = gate.clearly_better(outputs, baseline, data)
+        return *select(keep, (network, outputs), (start, baseline)), jnp.array(False)
+    share = gate.shares(outputs, baseline, data)
+    both = (network.params[-1], outputs), (line, baseline)
+    head, outputs = jax.tree.map(lambda new, old: share * new + (1 - share) * old, *both)
+    return network.with_head(head), outputs, ~share.any()

@@ -1,19 +1,65 @@
-"""The test that a network must pass to be preferred to the linear model."""
+"""How much of a network to prefer to its baseline, judged on rows that neither was trained on."""
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jdbn.data import Data
-from jdbn.loss import average, softened
+from jdbn.loss import average, effective_rows, tempered, trusted
 
-_LIKELIHOOD_RATIO = 12.0  # a true gain of two standard errors has about 16, and a lucky one about 4
+# Thresholds on twice the log likelihood ratio, which under chance is χ² with one degree of freedom.
+_SLIGHT = 2.0  # Akaike's price of one more parameter
+_CLEAR = 5.0  # a gain by chance passes it once in a hundred
+_DECISIVE = 60.0
+# Effective held-out rows. These give an RMSE to about 8 %, and to 13 % where the verdict is sure.
+_ENOUGH, _FEWEST = 40, 15
+_SHARES = np.linspace(0, 1, 11)
+
+
+def settled(outputs: Array, baseline: Array, data: Data) -> Array:
+    """Whether more validation rows would be unlikely to change the verdict.
+
+    Rows count by their share of the baseline's loss: if rare events rule it, few rows count.
+    """
+    loss, every = data.loss, data.weights + data.validation
+    deviances = loss.deviances(baseline, data.y)
+    parts = deviances * trusted(loss, deviances.sum(1), every)[:, None]
+    rows = effective_rows(parts) * (data.validation > 0).sum() / (every > 0).sum()
+    decisive = _evidence(outputs, baseline, data) > _DECISIVE * data.caution
+    return ((rows >= jnp.where(decisive, _FEWEST, _ENOUGH)) | (rows == 0)).all()
 
 
 def clearly_better(outputs: Array, baseline: Array, data: Data) -> Array:
-    """Whether `rows · log(baseline loss / loss)` on the validation rows is more than chance."""
-    judges = data.judges
-    new, old = data.loss.deviance(jnp.stack([outputs, baseline]), data.y)
-    cap = data.loss.cap(old, judges)
-    new, old = (average(softened(deviance, cap), judges) for deviance in (new, old))
-    rows = judges.sum() ** 2 / (judges**2).sum()
-    return rows * jnp.log(old / new) > data.caution * _LIKELIHOOD_RATIO
+    """Whether the outputs together beat the baseline by more than chance."""
+    return _evidence(outputs, baseline, data).sum() > _CLEAR * data.caution
+
+
+def shares(outputs: Array, baseline: Array, data: Data) -> Array:
+    """For each output, the best `share` in `baseline + share · (outputs - baseline)`.
+
+    It is zero unless that clearly beats the baseline, and one unless it beats the network.
+    """
+    weights, rows = _jury(outputs, baseline, data)
+    grid = jnp.asarray(_SHARES, outputs.dtype)
+    losses = lax.map(lambda s: _losses(baseline + s * (outputs - baseline), data, weights), grid)
+    over_baseline, over_network = rows * data.loss.gain(losses.min(0), losses[np.array([0, -1])])
+    best = jnp.where(over_network > _SLIGHT, grid[losses.argmin(0)], 1)
+    return jnp.where(over_baseline > _CLEAR * data.caution, best, 0)
+
+
+def _evidence(outputs: Array, baseline: Array, data: Data) -> Array:
+    """For each output, twice the log likelihood ratio to the baseline on the validation rows."""
+    weights, rows = _jury(outputs, baseline, data)
+    return rows * data.loss.gain(*(_losses(one, data, weights) for one in (outputs, baseline)))
+
+
+def _losses(outputs: Array, data: Data, weights: Array) -> Array:
+    return average(data.loss.deviances(outputs, data.y), weights)
+
+
+def _jury(outputs: Array, baseline: Array, data: Data) -> tuple[Array, Array]:
+    """The judges' weights, less the slips that both miss, and how many rows they count as."""
+    loss = data.loss
+    new, old = (loss.deviances(one, data.y) for one in (outputs, baseline))
+    weights = trusted(loss, jnp.minimum(new.sum(1), old.sum(1)), tempered(data.judges))
+    return weights, loss.sample_size(old, weights)

@@ -89,6 +89,20 @@ def run_without(key: Array, config: Any, data: Data, held: Array, share: Any) ->
     return model, info, jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
 
 
+@jax.custom_jvp
+def without_derivatives(tree: Any) -> Any:
+    """`tree`, with a clear error if JAX asks for a derivative in it."""
+    return tree
+
+
+@without_derivatives.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    raise ValueError(
+        "fit has no derivative, since it stops early and chooses among models: differentiate "
+        "jdbn.predict, or pass fit its arguments through jax.lax.stop_gradient"
+    )
+
+
 def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
     if checks.traced(data):
         caches.make_room()
@@ -100,7 +114,7 @@ def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
 @jax.jit
 def ready(key: Array, data: Data) -> Data:
     """`data` as `run` hands it to a learner, for this key."""
-    return data.split(random.fold(key, 1)).cleared()
+    return data.merged().split(random.fold(key, 1)).cleared()
 
 
 _compiled = jax.jit(_run)

@@ -10,30 +10,31 @@ from jax import Array, lax
 
 from jdbn import checks, linalg
 from jdbn.data import Data
-from jdbn.loss import Squared, average, trust
+from jdbn.loss import Squared, average, deviation, trusted
 from jdbn.network import Layer
 from jdbn.scaling import inverse, moments
 
 _PENALTIES = np.logspace(-7, 2, 28)  # as shares of the largest eigenvalue
+_LONE = 1e-2  # of the mean of `1 - h`: a row a hundred times as free as the others
 _LOGISTIC_STEPS = 150
 
 
 def linear_models(data: Data) -> Layer:
     """The best linear model of the training rows, stacked on that of the whole pool.
 
-    Under a robust loss each fit weighs the rows by the residuals of the one before.
+    Slips are found among the residuals of a plain fit, so a far row that a line can reach is none.
     """
     loss = data.loss
     solve = ridge if isinstance(loss, Squared) else logistic
 
     def refit(outputs: Array, weights: Array) -> tuple[Array, Layer]:
-        deviance = loss.deviance(outputs, data.y)
-        layer = solve(data.x, data.y, weights * trust(deviance, loss.cap(deviance, weights)))
+        sound = trusted(loss, loss.deviance(outputs, data.y), data.pool) > 0
+        layer = solve(data.x, data.y, weights * sound)
         return layer(data.x), layer
 
-    rounds = [data.weights] * (1 + getattr(loss, "robust", False)) + [data.pool]
-    layers = lax.scan(refit, jnp.zeros_like(data.y), jnp.stack(rounds))[1]
-    return Layer(layers.w[-2:], layers.b[-2:])
+    rounds = [data.pool] * (1 + (getattr(loss, "slips", None) is not None)) + [data.weights]
+    layers = lax.scan(refit, data.y, jnp.stack(rounds))[1]
+    return Layer(layers.w[:-3:-1], layers.b[:-3:-1])
 
 
 def ridge(x: Array, y: Array, weights: Array) -> Layer:
@@ -44,16 +45,23 @@ def ridge(x: Array, y: Array, weights: Array) -> Layer:
     """
     left, power, layer = _principal(x, weights)
     mean = average(y, weights)
-    target = (y - mean) * jnp.sqrt(weights)[:, None]
-    keep = power[:, None] * inverse(power[:, None] + power[-1] * _PENALTIES.astype(x.dtype))
+    size = deviation(y - mean, weights)
+    target = (y - mean) * inverse(size) * jnp.sqrt(weights)[:, None]
+    penalties = power[-1] * _PENALTIES.astype(x.dtype)
+    lost = penalties * inverse(power[:, None] + penalties)
     along = left.T @ target
 
-    room = ((1 - weights / weights.sum())[:, None] - left**2 @ keep)[..., None]
-    residual = target[:, None] - jnp.tensordot(left, keep[..., None] * along[:, None], 1)
-    # A row that is fitted to within rounding tells nothing of its left-out error.
-    errors = jnp.where(room > 1e3 * jnp.finfo(x.dtype).eps, residual / room, target[:, None])
-    best = (errors**2).sum(0).argmin(0)
-    return layer(keep[:, best] * along * inverse(jnp.sqrt(power))[:, None], mean)
+    # Both e and 1 - h are what least squares leaves plus what the penalty adds. With more columns
+    # than rows the first is only rounding, which would swamp the second.
+    room = (1 - weights / weights.sum() - (left**2).sum(1))[:, None]
+    spare = room > 1e3 * jnp.finfo(x.dtype).eps
+    residual = jnp.tensordot(left, lost[..., None] * along[:, None], 1)
+    residual += (spare * (target - left @ along))[:, None]
+    errors = residual * inverse(spare * room + left**2 @ lost)[..., None]
+    # A row that alone fixes a direction cannot be predicted without it, at any penalty.
+    telling = spare * room >= _LONE * average(spare * room, weights > 0)
+    best = (telling[..., None] * errors**2).sum(0).argmin(0)
+    return layer((1 - lost[:, best]) * along * size * inverse(jnp.sqrt(power))[:, None], mean)
 
 
 def logistic(x: Array, y: Array, weights: Array) -> Layer:

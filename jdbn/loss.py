@@ -1,49 +1,77 @@
 """Losses. Each gives a deviance for every row: squared error, or twice the cross-entropy."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.tree import pytree, static
+from jdbn import slips
+from jdbn.tree import pytree
 
-_CAP_FACTOR = 3.0**2  # on squared errors
-_CAP_TAIL = 0.05
+_MOST_EMPHASIS = 1e3  # beyond it, float32 loses the noisy outputs in the steps for the clean ones
+_HEAVIEST = 10.0  # times the geometric mean, which leaves bootstrap weights as they are
+_NORMAL_KURTOSIS = 3  # so the squares of n normal errors have n / 3 effective rows
 
 
 @pytree
 class Squared:
-    """Squared error. If `robust`, it is `softened` beyond the `cap`.
+    """Squared error.
 
-    `units` holds each output's size in the user's units, for reporting errors.
+    Attributes:
+        units: Each output's size in the user's units, for reporting errors.
+        slips: How many rows may be doubted as slips, or None to believe every row.
+        emphasis: Each output's weight in the deviance.
     """
 
     units: Array | float = 1.0
-    robust: bool = static(False)
+    slips: Array | None = None
+    emphasis: Array | float = 1.0
+
+    def deviances(self, outputs: Array, y: Array) -> Array:
+        """Each row's loss in each output, with no emphasis."""
+        return (outputs - y) ** 2
 
     def deviance(self, outputs: Array, y: Array) -> Array:
         """Each row's loss."""
-        return ((outputs - y) ** 2).sum(-1)
+        return (self.emphasis * self.deviances(outputs, y)).sum(-1)
 
     def residual(self, outputs: Array, y: Array) -> Array:
         """Minus half the deviance's gradient in the outputs."""
-        return y - outputs
+        return self.emphasis * (y - outputs)
 
     def curvature(self, outputs: Array, change: Array) -> Array:
         """Half the deviance's Hessian in the outputs, times `change`."""
-        return change
+        return self.emphasis * change
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
         """The root mean squared error, in the user's units."""
-        return jnp.sqrt(average((((outputs - y) * self.units) ** 2).mean(-1), weights))
+        each = deviation(outputs - y, weights) * self.units
+        return deviation(each, jnp.ones_like(each))
 
     def cap(self, deviance: Array, weights: Array) -> Array:
-        """The deviance of three times the residuals' 95th percentile, beyond which lie outliers."""
-        if not self.robust:
+        """The deviance beyond which rows are slips, or infinity if none is."""
+        if self.slips is None:
             return jnp.full((), jnp.inf, deviance.dtype)
-        most = min(int(_CAP_TAIL * len(deviance)) + 2, len(deviance))
-        largest = lax.top_k(jnp.where(weights > 0, deviance, 0), most)[0]
-        rank = jnp.ceil(_CAP_TAIL * ((weights > 0).sum() - 1)).astype(int)
-        return _CAP_FACTOR * largest[rank] + jnp.finfo(deviance.dtype).eps ** 2
+        most = jnp.minimum(self.slips, (weights > 0).sum() // 3)  # a slip needs a crowd beside it
+        return slips.limit(jnp.where(weights > 0, deviance, 0), most, slips.GAP**2)
+
+    def balanced(self, noise: Array) -> "Squared":
+        """The likelihood of outputs with these variances, so that none drowns another."""
+        if len(noise) == 1:
+            return self
+        level = noise.mean() + jnp.finfo(noise.dtype).tiny * _MOST_EMPHASIS
+        return replace(self, emphasis=level / jnp.maximum(noise, level / _MOST_EMPHASIS))
+
+    def gain(self, new: Array, old: Array) -> Array:
+        """Twice a row's log likelihood ratio, from two mean `deviances`."""
+        rounding = jnp.finfo(new.dtype).eps ** 2
+        return jnp.log((old + rounding) / (new + rounding))
+
+    def sample_size(self, deviances: Array, weights: Array) -> Array:
+        """How many normal errors tell as much as these. Heavy tails and weights lower it."""
+        tails = _NORMAL_KURTOSIS * effective_rows(_by_row(weights, deviances) * deviances)
+        return jnp.minimum(effective_rows(weights), tails)
 
     def calibration(self, fitted: Array, y: Array, weights: Array) -> tuple[Array, Array]:
         """The gain and offset that turn least-squares fits of y into outputs: none are needed."""
@@ -53,6 +81,12 @@ class Squared:
 @pytree
 class CrossEntropy:
     """The loss of logits against one-hot labels. Its methods are those of `Squared`."""
+
+    emphasis = 1.0
+
+    def deviances(self, outputs: Array, y: Array) -> Array:
+        """One column, since the classes share one likelihood."""
+        return self.deviance(outputs, y)[..., None]
 
     def deviance(self, outputs: Array, y: Array) -> Array:
         return -2 * (y * jax.nn.log_softmax(outputs)).sum(-1)
@@ -72,6 +106,15 @@ class CrossEntropy:
 
     def cap(self, deviance: Array, weights: Array) -> Array:
         return jnp.full((), jnp.inf, deviance.dtype)
+
+    def balanced(self, noise: Array) -> "CrossEntropy":
+        return self
+
+    def gain(self, new: Array, old: Array) -> Array:
+        return old - new
+
+    def sample_size(self, deviances: Array, weights: Array) -> Array:
+        return effective_rows(weights)
 
     def calibration(self, fitted: Array, y: Array, weights: Array) -> tuple[Array, Array]:
         """`logit = log prior + heat · (fitted / prior - 1)`, at the heat with the least loss.
@@ -108,11 +151,18 @@ def _by_row(weights: Array, values: Array) -> Array:
     return weights.reshape(-1, *[1] * (values.ndim - 1))
 
 
-def softened(deviance: Array, cap: Array) -> Array:
-    """Huber's loss: the deviance up to `cap`, and linear in the residual beyond."""
-    return jnp.where(deviance > cap, 2 * jnp.sqrt(cap * deviance) - cap, deviance)
+def effective_rows(weights: Array) -> Array:
+    """Kish's `(Σ w)² / Σ w²` for each column: how many equal weights would be worth as much."""
+    shares = weights / jnp.where(weights.any(0), weights.sum(0), 1)
+    return shares.sum(0) / jnp.where(weights.any(0), (shares**2).sum(0), 1)
 
 
-def trust(deviance: Array, cap: Array) -> Array:
-    """The slope of `softened`: the row weights under which least squares descends it."""
-    return jnp.where(deviance > cap, jnp.sqrt(cap / deviance), 1)
+def tempered(weights: Array) -> Array:
+    """`weights`, cut off far above the typical one: a heavy row matters more, but tells no more."""
+    typical = jnp.exp(average(jnp.log(weights), weights > 0))
+    return jnp.minimum(weights, _HEAVIEST * typical)
+
+
+def trusted(loss: Loss, deviance: Array, weights: Array) -> Array:
+    """`weights`, with none for the slips among these deviances."""
+    return jnp.where(deviance > loss.cap(deviance, weights), 0, weights)

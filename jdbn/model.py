@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import scaling
+from jdbn import scaling, slips
+from jdbn.box import Box
 from jdbn.data import Data
 from jdbn.loss import Squared
 from jdbn.scaling import Scaler
@@ -20,13 +21,15 @@ class Model:
     """A network in scaled units, between the scalers of its inputs and of its targets.
 
     Every leaf is a floating array, so `jax.grad` takes a whole model. Only `network.params` was
-    trained. `targets` is None for a classifier, whose network gives logits.
+    trained. `targets` is None for a classifier, whose network gives logits. `box`, if there is
+    one, bounds the inputs.
     """
 
     network: Any
     inputs: Scaler
     targets: Scaler | None
     schema: Schema
+    box: Box | None = None
 
     def predict(self, x: Array) -> Array:
         """Targets in the user's units, or labels."""
@@ -45,15 +48,13 @@ class Model:
         return self.network.activations(self._read(x))[1:]
 
     def scaled(self, data: Data, robust: bool) -> Data:
-        """`data` in the network's units. If `robust`, wild inputs and targets count for less."""
-        x, unlabelled = self.inputs.apply(data.x), self.inputs.apply(data.unlabelled)
-        data = replace(data, x=x, unlabelled=unlabelled)
-        if self.targets is not None:
-            data = replace(
-                data, y=self.targets.apply(data.y), loss=Squared(self.targets.scale, robust)
-            )
-        near = scaling.nearness(x) if robust else 1
-        return replace(data, weights=data.weights * near, validation=data.validation * near)
+        """`data` in the network's units. If `robust`, its loss doubts slips in the targets."""
+        data = replace(data, x=self._read(data.x), unlabelled=self._read(data.unlabelled))
+        if self.targets is None:
+            return data
+        y = self.targets.apply(data.y)
+        most = slips.allowed(((y != 0).any(1) & (data.pool > 0)).sum()) if robust else None
+        return replace(data, y=y, loss=Squared(self.targets.scale, most))
 
     def spoiled_unless(self, ok: Array) -> "Model":
         """This model if `ok`, and otherwise one that predicts NaN, never a quiet constant."""
@@ -74,12 +75,13 @@ class Model:
     def _read(self, x: Array) -> Array:
         if self.inputs.centre.ndim > 1:
             raise ValueError("this is a batch of models: use jax.vmap(jdbn.predict, (0, None))")
-        return self.inputs.apply(x)
+        return self.inputs.apply(x if self.box is None else self.box.read(x))
 
 
 def target_scaler(data: Data) -> Scaler | None:
-    """The scaler of y. Its short cut from each end keeps a narrow peak from counting as wild."""
-    return scaling.standard(data.y, data.pool > 0, 0.01) if isinstance(data.loss, Squared) else None
+    """The scaler of y, or None for labels."""
+    regression = isinstance(data.loss, Squared)
+    return scaling.standard_with_tails(data.y, data.pool > 0) if regression else None
 
 
 def labels(probabilities: Array) -> Array:

@@ -122,7 +122,8 @@ def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scal
     live = (spread > 0).astype(v.dtype)
     # The inputs are scaled already, and their rare columns must stay small. A saturated feature
     # is scaled like the average one, or folding its tiny spread in would give it huge weights.
-    scale = jnp.maximum(spread, spread.sum() * inverse(live.sum())) if index and not bounded else 1
+    least = spread.sum() * inverse(live.sum()) if index else 1
+    scale = 1 if bounded else jnp.maximum(spread, least)
     return Scaler(0 * centre if bounded else centre, scale * live)
 
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jdbn import checks, linalg, scaling
 from jdbn.data import Data
 from jdbn.kmeans import kmeans, squared_distances
+from jdbn.learner import without_derivatives
 from jdbn.loss import average
 from jdbn.model import Model, target_scaler
 from jdbn.network import Layer
@@ -133,6 +134,7 @@ class RBF:
     def fit(self, key: Array, data: Data) -> tuple[Model, RBFInfo]:
         """The learner's method. Users call `jdbn.fit`."""
         self._require_fit(data)
+        self, data = without_derivatives((self, data))
         inputs = scaling.standard(data.x, data.pool > 0)
         model, ok = Model(None, inputs, target_scaler(data), data.schema), data.ok
         data = model.scaled(data, robust=False)

@@ -23,7 +23,7 @@ from jdbn.dbn import DBN
 from jdbn.emd import MEEMD
 from jdbn.finetune.backprop import Backprop
 from jdbn.finetune.frozen import FrozenPLSR
-from jdbn.pretrain import Glorot
+from jdbn.pretrain import FanIn, Glorot
 from jdbn.rbf import RBF
 from jdbn.rbm import CD, Continuous, VariableRate
 from jdbn.search import PSO, Annealing, Greedy, LayerWise, WeightedError
@@ -55,9 +55,10 @@ def plsr_dbn(**settings: Any) -> DBN:
 def bp_dbn(**settings: Any) -> DBN:
     """A CD stack, then backpropagation with Adam. It has no skip path, gate or taming."""
     tuner = Backprop(learning_rate=0.01, anneal=0.99)
-    return with_settings(
-        DBN(pretrain=CD(), finetune=tuner, skip=False, gate=False, robust=False), settings
+    plain = DBN(
+        pretrain=CD(), finetune=tuner, skip=False, gate=False, robust=False, initial=FanIn()
     )
+    return with_settings(plain, settings)
 
 
 def meemd_dbn_sa(**settings: Any) -> NARX:

@@ -5,10 +5,11 @@ from statistics import NormalDist
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.loss import average
+from jdbn import slips
+from jdbn.loss import average, deviation
 from jdbn.tree import pytree
 
-_FAR = 12.0  # in scaled units
+_TAIL = 0.05  # the share of the rows at each end that does not set the scale of an input
 
 
 @pytree
@@ -27,20 +28,28 @@ class Scaler:
         return z * self.scale + self.centre
 
 
-def standard(x: Array, used: Array, share: float = 0.05) -> Scaler:
+def standard(x: Array, used: Array) -> Scaler:
     """Centre the `used` rows on the median, and scale them as if they were normal.
 
-    The scale comes from the range left once `share` of the rows, and at least one, is cut from
+    The scale comes from the range left once a twentieth of the rows, and at least one, is cut from
     each end. A column that does not vary within that range is scaled by its whole range.
     """
     last = used.sum() - 1
-    tail = jnp.minimum(jnp.ceil(share * last).astype(int), last // 3)
+    tail = jnp.minimum(jnp.ceil(_TAIL * last).astype(int), last // 3)
     ranks = jnp.stack([0, tail, last // 2, last - tail, last])
     least, low, median, high, most = _sorted(jnp.where(used, x.T, jnp.inf))[:, ranks].T
-    normal = -2 * NormalDist().inv_cdf(share)
+    normal = -2 * NormalDist().inv_cdf(_TAIL)
     noise = 4 * jnp.finfo(x.dtype).eps * jnp.abs(median)
     whole = jnp.where(most - least > noise, most - least, 0)
     return Scaler(median, jnp.where(high - low > noise, (high - low) / normal, whole))
+
+
+def standard_with_tails(y: Array, used: Array) -> Scaler:
+    """Centre the `used` rows on the median, and scale them by their spread, slips aside."""
+    quantiles = standard(y, used)
+    distances = jnp.where(used[:, None], jnp.abs(y - quantiles.centre), 0)
+    spread = deviation(jnp.where(slips.among(distances), 0, distances), used)
+    return Scaler(quantiles.centre, spread * (quantiles.scale > 0))
 
 
 def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
@@ -55,13 +64,8 @@ def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
 def moments(x: Array, weights: Array) -> tuple[Array, Array]:
     """Each column's weighted mean and standard deviation, which is zero if it is only rounding."""
     mean = average(x, weights)
-    spread = jnp.sqrt(average((x - mean) ** 2, weights))
+    spread = deviation(x - mean, weights)
     return mean, jnp.where(spread > 100 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
-
-
-def nearness(z: Array) -> Array:
-    """Row weights that fade for inputs far from all the rest, whose leverage would rule a fit."""
-    return (_FAR / jnp.maximum(jnp.abs(z).max(1), _FAR)) ** 4
 
 
 def inverse(x: Array) -> Array:

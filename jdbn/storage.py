@@ -16,7 +16,7 @@ import numpy as np
 
 from jdbn.tree import CLASSES, assemble, saved_name
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save(path: str | os.PathLike[str], model: Any) -> None:

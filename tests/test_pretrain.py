@@ -82,7 +82,7 @@ def test_a_gaussian_stack_works_in_the_units_of_its_data():
 
 def test_pretraining_uses_unlabelled_rows():
     rng = np.random.default_rng(0)
-    x, extra, config = X[:50], rng.normal(size=(1000, 3)), DBN((4,), finetune=None)
+    x, extra, config = X[:50], rng.normal(size=(1050, 3))[50:], DBN((4,), finetune=None)
     apart, _ = jdbn.fit(KEY, x, None, config, unlabelled=extra, validation=False)
     joined, _ = jdbn.fit(KEY, np.vstack([x, extra]), None, config, validation=False)
     assert_allclose(jdbn.features(apart, x), jdbn.features(joined, x), atol=1e-5)

@@ -13,7 +13,7 @@ from jdbn import checks, progress, random, rates
 from jdbn.data import Data
 from jdbn.finetune.across import with_ones
 from jdbn.finetune.protocol import TuneInfo
-from jdbn.loss import average, softened, trust
+from jdbn.loss import average, trusted
 from jdbn.network import Layer, Network, Params
 from jdbn.tree import all_finite, cast, pytree, select, static, take
 
@@ -27,7 +27,7 @@ Matrices = list[Array]
 class _State(NamedTuple):
     params: Params
     memory: Any  # the optimiser's own state
-    cap: Array  # the deviance beyond which a robust loss doubts a row
+    cap: Array  # the deviance beyond which a row is a slip
     order: Array  # of the next epoch: drawn ahead, or XLA would draw it again for each use
 
 
@@ -88,9 +88,9 @@ class Backprop:
             state, error, objective = config._epoch(key, done - 1, network, data, state)
             outputs = _outputs(network.with_params(state.params), data, rows, count)
             now = _Judged(state.params, done, loss.deviance(outputs, data.y), data.error(outputs))
-            cap = loss.cap(now.deviance, judges)
-            new, old = (average(softened(one.deviance, cap), judges) for one in (now, best))
-            state = state._replace(cap=jnp.where(done == 0, cap, state.cap))
+            least = jnp.where(done == 0, now.deviance, jnp.minimum(now.deviance, best.deviance))
+            weights = trusted(loss, least, judges)
+            new, old = (average(one.deviance, weights) for one in (now, best))
             best = select((done == 0) | (new < old), now, best)
             progress.tick("Backprop", done, self.epochs)
             return (state, best), (error, now.error, objective, new)
@@ -99,7 +99,8 @@ class Backprop:
         memory = config._optimizer().init(_joined(network.params))
         zero = jnp.zeros_like(judges)
         order = jnp.zeros_like(self._order(key, len(judges)))
-        state = _State(network.params, memory, zero[0], order)
+        cap = loss.cap(loss.deviance(network(data.x), data.y), data.weights)
+        state = _State(network.params, memory, cap, order)
         start = _Judged(network.params, jnp.zeros((), int), zero, zero[0])
         (_, best), history = lax.scan(epoch, (state, start), jnp.arange(self.epochs + 1))
 
@@ -135,7 +136,7 @@ class Backprop:
             matrices, memory, seen = carry
             forward = partial(self._forward, keys[i], network, data.x[rows[i]])
             outputs, pull = jax.vjp(forward, matrices)
-            weights = shares[i] * trust(loss.deviance(outputs, y[i]), state.cap)
+            weights = jnp.where(loss.deviance(outputs, y[i]) > state.cap, 0, shares[i])
             (slopes,) = pull(-weights[:, None] * loss.residual(outputs, y[i]))
             slopes = jax.tree.map(
                 lambda g, m: g + self.weight_decay * _weights(m), slopes, matrices
@@ -150,8 +151,9 @@ class Backprop:
         seen, targets, weights = (lax.collapse(a, 0, 2) for a in (seen, y, shares))
         deviance = loss.deviance(seen, targets)
         penalty = self.weight_decay * sum((layer.w**2).sum() for layer in params)
-        objective = average(softened(deviance, state.cap), weights) + penalty
-        state = _State(params, memory, loss.cap(deviance, weights), following)
+        objective = average(jnp.minimum(deviance, state.cap), weights) + penalty
+        cap = jnp.where(number >= 0, loss.cap(deviance, weights), state.cap)
+        state = _State(params, memory, cap, following)
         return state, loss.error(seen, targets, weights), objective
 
     def _forward(self, keys: Array, network: Network, x: Array, matrices: Matrices) -> Array:

@@ -12,7 +12,7 @@ from jax import Array
 from jdbn import checks, linalg
 from jdbn.data import Data
 from jdbn.finetune import across, chunks
-from jdbn.finetune.damped import Point, descend
+from jdbn.finetune.damped import Aim, Point, Step, descend
 from jdbn.finetune.problem import Problem
 from jdbn.finetune.protocol import TuneInfo
 from jdbn.loss import Loss, Squared
@@ -25,7 +25,7 @@ _CHUNK = 2**20  # entries of the Jacobian held at once, unless that is under 256
 _DAMPING_UNIT = 0.05  # raw weights curve the loss less than whitened ones
 _PENALTY_CHANGE = 2.0  # unbounded, the evidence can run away and flatten the network
 
-Equations = Callable[[Array, Array], tuple[Array, Array]]
+Equations = Callable[[Array, Loss, Array], tuple[Array, Array]]
 
 
 @pytree
@@ -55,24 +55,16 @@ class LM:
         return self.solve(problem, partial(normal_equations, problem))
 
     def solve(self, problem: Problem, equations: Equations) -> tuple[Network, TuneInfo]:
-        """Descend on any problem, given its `equations(theta, row_weights)`."""
+        """Descend on any problem, given its `equations(theta, loss, row_weights)`."""
         count = len(problem.start)
         remedy = "use PLSR or Backprop, whose memory is linear in the weights"
         checks.size(f"LM on {count:,} weights", count**2, remedy, _MOST_WEIGHTS**2)
         step = partial(self._step, problem, equations)
         return descend(problem, step, self.steps, self.patience, self.penalty)
 
-    def _step(
-        self,
-        problem: Problem,
-        equations: Equations,
-        now: Point,
-        theta: Array,
-        weights: Array,
-        noise: Array,
-    ) -> tuple[Array, Array]:
-        data = problem.data
-        gram, gradient = equations(theta, weights)
+    def _step(self, problem: Problem, equations: Equations, now: Point, aim: Aim) -> Step:
+        data, (theta, loss, weights, noise, _) = problem.data, aim
+        gram, gradient = equations(theta, loss, weights)
         rounding = 16 * jnp.finfo(gram.dtype).eps * jnp.diag(gram)
         added = now.penalty * problem.decay + _DAMPING_UNIT * now.damping * weights.sum() + rounding
         pull = problem.decay * (theta - problem.anchor)
@@ -86,20 +78,24 @@ class LM:
             variance = noise * count / jnp.maximum(count - determined, 1)
             variance *= problem.redundancy(now.outputs, weights)
             variance = variance if isinstance(data.loss, Squared) else 1
-            wanted = determined * variance * inverse(problem.excess(now.theta))
+            wanted = (
+                determined * variance * inverse((now.theta - problem.anchor) ** 2 @ problem.decay)
+            )
             wanted = jnp.clip(wanted, penalty / _PENALTY_CHANGE, penalty * _PENALTY_CHANGE)
             penalty = jnp.where(jnp.isnan(wanted), penalty, wanted)
-        return steps[:, 0] - penalty * steps[:, 1], penalty
+        return Step(steps[:, 0] - penalty * steps[:, 1], penalty, problem.decay)
 
 
-def normal_equations(problem: Problem, theta: Array, weights: Array) -> tuple[Array, Array]:
+def normal_equations(
+    problem: Problem, theta: Array, loss: Loss, weights: Array
+) -> tuple[Array, Array]:
     """`Jᵀ W J` and `Jᵀ W e`, summed over chunks of rows so that memory does not grow with them."""
     data, matrices = problem.data, problem.matrices(theta)
     outputs = data.y.shape[1]
 
     def term(chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         x, y, weight = chunk
-        return products(data.loss, *jacobian(problem.network, matrices, x), y, weight)
+        return products(loss, *jacobian(problem.network, matrices, x), y, weight)
 
     most = max(_CHUNK // (len(theta) * outputs), 256 // outputs, 1)
     return chunks.total(term, chunks.split((data.x, data.y, weights), most))

@@ -10,12 +10,11 @@ from jax import Array, lax
 
 from jdbn import checks, linalg
 from jdbn.data import Data
-from jdbn.finetune import across, chunks
+from jdbn.finetune import across, chunks, prior
 from jdbn.finetune.across import Factors
-from jdbn.finetune.damped import Point, descend
+from jdbn.finetune.damped import Aim, Point, Step, descend
 from jdbn.finetune.problem import Problem, joined
 from jdbn.finetune.protocol import TuneInfo
-from jdbn.loss import Squared
 from jdbn.network import Network
 from jdbn.scaling import inverse
 from jdbn.tree import pytree, static
@@ -23,7 +22,8 @@ from jdbn.tree import pytree, static
 _INPUT_RIDGE, _SENSITIVITY_RIDGE = 1e-3, 1e-2  # as shares of the mean variance
 _ROUNDING_RIDGE = 2e-6  # as a share of the total variance: what a float32 Cholesky needs
 _TOLERANCE = 1e-4  # components stop once the squared covariance left is this share of the first
-_LABEL_NOISE = 0.2  # small, since logits need larger weights than standardised targets do
+_TYPICAL_VARIANCE = 1.5  # a rarely active input has far more, and must not set the others' ridge
+_SHARED_OUT = 10  # the penalty curves every direction, over the other factor's variance of 0.1
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
 Linear = Callable[[Array], Array]
@@ -40,14 +40,14 @@ class PLSR:
     Attributes:
         sweeps: The most sweeps before the best one is chosen.
         components: The most PLS components in a sweep.
-        penalty: Squared weights cost `penalty · m² / (m + 0.0001)`, for the scaled mean squared
-            error `m`, so noisy data is regularised and clean data is not.
+        penalty: The strength of the weight penalty, which also follows the error on held-out
+            rows, so that noisy data is regularised and clean data is not.
         patience: It stops after this many sweeps with no better validation loss.
     """
 
     sweeps: int = static(30)
     components: int = static(20)
-    penalty: float = 0.35
+    penalty: float = 0.3
     patience: int = static(12)
 
     def __post_init__(self) -> None:
@@ -56,20 +56,19 @@ class PLSR:
         checks.rate("penalty", self.penalty)
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
-        """Train every layer. No sweep raises the objective."""
+        """Train every layer. No sweep raises the objective, at the penalty that it sets."""
         units = sum(len(layer.b) for layer in network.params[:-1])
         work = f"PLSR with {units} hidden units on targets of shape {data.y.shape}"
-        checks.size(work, units * data.y.size, "use Backprop or FrozenPLSR")
+        checks.size(work, max(units, data.y.shape[1]) * data.y.size, "use Backprop or FrozenPLSR")
         problem = Problem(network, data)
-        return descend(problem, partial(self._sweep, problem), self.sweeps, self.patience, jnp.inf)
+        return descend(problem, partial(self._sweep, problem), self.sweeps, self.patience)
 
-    def _sweep(
-        self, problem: Problem, now: Point, theta: Array, weights: Array, noise: Array
-    ) -> tuple[Array, Array]:
-        data, loss = problem.data, problem.data.loss
-        m = noise if isinstance(loss, Squared) else jnp.full_like(noise, _LABEL_NOISE)
-        penalty = jnp.minimum(now.penalty, self.penalty * m**2 / (m + 1e-4)).astype(m.dtype)
+    def _sweep(self, problem: Problem, now: Point, aim: Aim) -> Step:
+        data, theta, loss, weights = problem.data, aim.theta, aim.loss, aim.weights
+        penalty = (self.penalty * prior.strength(problem, now, aim)).astype(theta.dtype)
+        decay = prior.decay(problem, now.theta)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
+        emphasis = jnp.broadcast_to(loss.emphasis, data.y.shape[1:]).astype(theta.dtype)
         matrices = problem.matrices(theta)
 
         def survey(chunk: tuple[Array, Array, Array]) -> Any:
@@ -78,7 +77,7 @@ class PLSR:
             factors = jacobian.factors()
             jacobian = factors if y.shape[1] == 1 else jacobian
             covariance = joined(jacobian.backward(share[:, None] * loss.residual(outputs, y)))
-            return (outputs, jacobian, share), (covariance, _grams(factors, share))
+            return (outputs, jacobian, share), (covariance, _grams(factors, share, emphasis))
 
         def curvature(step: Array) -> Array:
             def term(chunk: Any) -> Array:
@@ -86,35 +85,42 @@ class PLSR:
                 change = jacobian.forward(problem.matrices(step))
                 return joined(jacobian.backward(share[:, None] * loss.curvature(outputs, change)))
 
-            return chunks.total(term, rows) + ridge * problem.decay * step
+            return chunks.total(term, rows) + ridge * decay * step
 
         rows, terms = chunks.each(survey, (problem.x, *chunks.split((data.y, shares))))
         gradient, (inputs, sensitivities) = jax.tree.map(lambda term: term.sum(0), terms)
-        gradient -= ridge * problem.decay * (theta - problem.anchor)
-        whiten = _whitening(problem, inputs, sensitivities, ridge)
-        return _regress(curvature, whiten, gradient, now.damping, self.components), penalty
+        gradient -= ridge * decay * (theta - problem.anchor)
+        whiten = _whitening(problem, inputs, sensitivities, emphasis, ridge, decay)
+        change = _regress(curvature, whiten, gradient, now.damping, self.components)
+        return Step(change, penalty, decay)
 
 
-def _grams(factors: Factors, shares: Array) -> Factors:
+def _grams(factors: Factors, shares: Array, emphasis: Array) -> Factors:
     """Each factor's weighted Gram matrix, or only its diagonal if it is wide."""
 
-    def gram(values: Array) -> Array:
-        repeated = jnp.tile(shares, values.shape[1] // len(shares))
+    def gram(values: Array, weights: Array) -> Array:
         wide = len(values) > _WIDEST_WHITENED
-        return values**2 @ repeated if wide else (values * repeated) @ values.T
+        return values**2 @ weights if wide else (values * weights) @ values.T
 
-    return jax.tree.map(gram, factors)
+    each = jnp.outer(emphasis, shares).ravel()
+    return Factors(
+        [gram(a, shares) for a in factors.inputs], [gram(s, each) for s in factors.sensitivities]
+    )
 
 
 def _whitening(
-    problem: Problem, inputs: list[Array], sensitivities: list[Array], ridge: Array
+    problem: Problem,
+    inputs: list[Array],
+    sensitivities: list[Array],
+    emphasis: Array,
+    ridge: Array,
+    decay: Array,
 ) -> Linear:
     """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
-    # The penalty curves every direction. The other factor's variance, about 0.05, shares it out.
-    floor, last = 20 * ridge, len(inputs) - 1
+    floor, top, last = _SHARED_OUT * ridge, ridge * problem.matrices(decay)[-1][0], len(inputs) - 1
     # The first layer has no ridge of its own: faint directions, such as between lags, matter.
     rights = [
-        _precision(a, _INPUT_RIDGE * (i > 0), ridge if i == last else floor)
+        _precision(a, _INPUT_RIDGE * (i > 0), top if i == last else floor)
         for i, a in enumerate(inputs)
     ]
     lefts = [_precision(s, _SENSITIVITY_RIDGE, floor) for s in sensitivities]
@@ -128,7 +134,7 @@ def _whitening(
             left @ m if left.ndim == 2 else left[:, None] * m
             for m, left in zip(hidden, lefts, strict=True)
         ]
-        return joined([*hidden, head])
+        return joined([*hidden, head / emphasis[:, None]])
 
     return whiten
 
@@ -140,11 +146,13 @@ def _precision(gram: Array, ridge: float, floor: Array | float) -> Array:
     """
     wide = gram.ndim == 1
     variances = gram if wide else jnp.diag(gram)
-    level = variances.sum() / jnp.maximum((variances > 0).sum(), 1)  # padding must not count
-    added = ridge * level + _ROUNDING_RIDGE * variances.sum() + floor + (level == 0)
+    typical = jnp.minimum(variances, _TYPICAL_VARIANCE).sum()
+    level = typical / jnp.maximum((variances > 0).sum(), 1)  # padding must not count
+    rounding = _ROUNDING_RIDGE * (typical + 4 * variances)
+    added = ridge * level + rounding + floor + (level == 0)
     if wide:
         return (level > 0) / (variances + added)
-    root = linalg.inverse_root(gram + added * jnp.eye(len(gram), dtype=gram.dtype))
+    root = linalg.inverse_root(gram + jnp.diag(added))
     return (root.T * (level > 0)) @ root
 
 

@@ -25,6 +25,7 @@ class Problem:
         skipping: Whether each entry is on the skip path.
         anchor: Where the penalty pulls: to zero, but to the start on the skip path and from the
             third hidden layer up. A deep stack of small weights passes no signal, and would stall.
+            A network that is trained further is pulled to its start throughout.
     """
 
     def __init__(self, network: Network, data: Data) -> None:
@@ -42,11 +43,7 @@ class Problem:
             path[-1][:, -1 - len(layers[0].w) : -1] = True
         self.skipping = np.concatenate(path, None)
         deep = [np.full(m.size, 2 <= i < len(matrices) - 1) for i, m in enumerate(matrices)]
-        self.anchor = jnp.where(self.skipping | np.concatenate(deep), self.start, 0)
-
-    def excess(self, theta: Array) -> Array:
-        """What the penalty multiplies: `Σ decay · (theta - anchor)²`."""
-        return (theta - self.anchor) ** 2 @ self.decay
+        self.anchor = jnp.where(self.skipping | np.concatenate(deep) | data.resumed, self.start, 0)
 
     def redundancy(self, outputs: Array, weights: Array) -> Array | float:
         """How many rows' errors tell as much as one independent error."""

@@ -45,14 +45,24 @@ class Backtest:
 
 @standard_promotion
 def backtest(
-    key: Array, u: Any, y: Any, config: Any, *, train: float = 0.75, steps: int = 1, folds: int = 1
+    key: Array,
+    u: Any,
+    y: Any,
+    config: Any,
+    *,
+    train: float = 0.75,
+    steps: int = 1,
+    folds: int = 1,
+    known_inputs: bool = False,
 ) -> Backtest:
     """Fit `config`, a `NARX`, on the start of one record, and predict the rest.
 
     Args:
         train: The share of the rows that the first fit sees.
-        steps: How far ahead each row is predicted. Inputs are taken as known in advance.
+        steps: How far ahead each row is predicted.
         folds: The rest is cut into this many blocks, each with a new fit on all that precedes it.
+        known_inputs: Whether u is known in advance, as a plan or a calendar is. Otherwise a
+            forecast holds u at the value that it had with the last known y.
     """
     narx = learner.reader(config)
     if narx is None or reading.several(y) or checks.traced(key, u, y, config):
@@ -70,7 +80,8 @@ def backtest(
         models = [api.fit(key, u, y, one, weights=time < start)[0] for one in (config, linear)]
         for own, model in zip(predicted, models, strict=True):
             rows = np.s_[start + steps - 1 : end]  # no forecast starts among the training rows
-            own[rows] = np.reshape(ahead(model, record.x, record.y, steps), actual.shape)[rows]
+            forecasts = ahead(model, record.x, record.y, steps, not known_inputs)
+            own[rows] = np.reshape(forecasts, actual.shape)[rows]
     predicted = np.stack([*predicted, _last_known(actual, steps)])
     scored = present(actual) & np.isfinite(predicted).all((0, 2))
     if not scored.any():

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks, linalg, parallel
+from jdbn import checks, linalg, parallel, slips
 from jdbn.ensemble import EnsembleModel
 from jdbn.finetune import chunks
 from jdbn.finetune.lm import LM, products
 from jdbn.finetune.problem import Problem
-from jdbn.loss import Squared, average
+from jdbn.loss import Loss, Squared, average
 from jdbn.model import Model
 from jdbn.network import Network
 from jdbn.scaling import inverse
@@ -72,14 +72,16 @@ class FreeRuns(Problem):
         self.centre, self.y, scale = model.span.centre, record.y, found[0].targets.scale
         self.unit = jnp.where(scale > 0, scale, 1)
         free = table.weights + table.validation > 0
-        self.starts = runs.starts(*model.lags.pasts(record.x, record.y), record.y, free, horizon)
+        self.starts = runs.starts(*model.pasts(record.x, record.y), record.y, free, horizon)
         y = jnp.where(free[:, None], self._scaled(record.y), 0)
         x = found[0].inputs.apply(table.x)
         x -= average(x, table.weights)
         covariance = (x.T * table.weights) @ x / table.weights.sum() + _RIDGE * jnp.eye(x.shape[1])
         self.root = linalg.inverse_root(covariance.astype(x.dtype))
         network = _mixed(found[0].network, self.root @ covariance.astype(x.dtype))
-        super().__init__(network, replace(table, y=y, loss=Squared(self.unit, True)))
+        robust = getattr(network, "tame", True)  # which a DBN is unless robust=False
+        loss = Squared(self.unit, slips.allowed(free.sum()) if robust else None)
+        super().__init__(network, replace(table, y=y, loss=loss))
         # Hidden units are bounded, so only the skip path can make a run diverge. Left free, it
         # turns unstable wherever they can hold it in check within the range of training.
         self.decay = jnp.where(self.skipping, _SKIP_DECAY, self.decay)
@@ -105,7 +107,7 @@ class FreeRuns(Problem):
         rho = jnp.vdot(errors[1:], errors[:-1]) * inverse(jnp.vdot(errors, errors))
         return jnp.clip((1 + rho) * inverse(1 - rho), 1, self.horizon)
 
-    def equations(self, theta: Array, weights: Array) -> tuple[Array, Array]:
+    def equations(self, theta: Array, loss: Loss, weights: Array) -> tuple[Array, Array]:
         """The normal equations, summed over chunks of runs."""
         each = self.horizon * self.y.shape[1] * len(theta)
         checks.size(f"horizon={self.horizon}", each, "shorten it, or use a smaller network")
@@ -118,7 +120,7 @@ class FreeRuns(Problem):
             past_u, past_y, free, *rows = (array.swapaxes(0, 1) for array in chunk)
             slopes = self._slopes(theta, past_u, past_y, free) / self.unit[:, None]
             slopes, fitted, y, weight = (lax.collapse(a, 0, 2) for a in (slopes, *rows))
-            return products(self.data.loss, fitted, jnp.moveaxis(slopes, 2, 0), y, weight)
+            return products(loss, fitted, jnp.moveaxis(slopes, 2, 0), y, weight)
 
         by_run = [array.swapaxes(0, 1) for array in steps]
         return chunks.total(term, chunks.split(by_run, max(_CHUNK // each, 1)))

@@ -83,6 +83,11 @@ class Lags:
         source = jnp.where(column < own, column, column - own + flat_y.shape[1])
         return jnp.where(column < own + inputs, jnp.take(x, source, 1, mode="clip"), 0)
 
+    def differenced(self, past_u: Array, past_y: Array) -> Array:
+        """The `table` with the latest y and then its changes, which float32 can tell apart."""
+        changes = past_y[:, :-1] - past_y[:, 1:]
+        return self.table(past_u, jnp.concatenate([past_y[:, :1], changes], 1))
+
     def names(self, u: Schema, y: Schema) -> tuple[str, ...]:
         """The names of the `table`'s columns, such as "y[t-1]"."""
         spans = ("y", y, range(1, 1 + self.y)), ("u", u, range(self.delay, self.delay + self.u))

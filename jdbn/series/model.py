@@ -8,15 +8,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn import parallel
+from jdbn.box import Box
 from jdbn.ensemble import EnsembleModel
 from jdbn.loss import average
+from jdbn.network import Layer
 from jdbn.scaling import Scaler
 from jdbn.schema import Schema
 from jdbn.series import runs
 from jdbn.series.lags import Lags, earlier, present
+from jdbn.series.reading import NEEDS_PAST
 from jdbn.tree import pytree, static
 
 _DIVERGED = 1e3  # in multiples of the range of the y that the model has seen
+_NOVEL = 0.05  # of that range: new extremes pass it rarely, and at twice this the learner has faded
 
 
 @pytree
@@ -31,6 +35,11 @@ class NARXModel:
         schema: The number and names of the inputs, and whether y was 1-D.
         outputs: The number and names of the outputs.
         change: Whether `model` predicts the change from the last value.
+        box: The range of u in training.
+        linear: The linear model of `Lags.differenced`, which takes over as `novelty` rises.
+        wanders: One if the learner does well whatever the level of y, as on a trend, or else zero.
+            Beyond the range of training it is then shown the lags shifted back to the edge.
+        fallback: One if free runs use `linear`, since the learner failed its trial, or else zero.
     """
 
     model: Any
@@ -40,6 +49,10 @@ class NARXModel:
     schema: Schema
     outputs: Schema
     change: bool = static()
+    box: Box | None = None
+    linear: Layer | None = None
+    wanders: Array | None = None
+    fallback: Array | None = None
 
     def __repr__(self) -> str:
         parts = "" if self.decompose is None else f", {self.decompose!r}"
@@ -48,9 +61,7 @@ class NARXModel:
     def predict(self, x: Array) -> Array:
         """A soft sensor's outputs for a record of inputs; NaN until the lags exist."""
         if self.lags.reads_y:
-            raise ValueError(
-                "this model reads past values of y: use jdbn.series.one_step, simulate or forecast"
-            )
+            raise ValueError(NEEDS_PAST)
         unknown = jnp.full((len(x), self.outputs.inputs), jnp.nan, x.dtype)
         return self.schema.shaped(self.ahead(x, unknown))
 
@@ -61,6 +72,10 @@ class NARXModel:
         # Every window gets the same noise, so that a forecast depends on its window alone.
         found = self.decompose.decompose(jax.random.key(0), past_y[:, ::-1].swapaxes(1, 2))
         return found.stacked()[..., : -self.lags.y - 1 : -1].transpose(2, 0, 3, 1)
+
+    def pasts(self, u: Array, y: Array) -> tuple[Array, Array]:
+        """`Lags.pasts`, with u read through its `box`."""
+        return self.lags.pasts(self._read(u), y)
 
     def tables(self, past_u: Array, parts: Array) -> Array:
         """Each part's table of inputs.
@@ -76,11 +91,30 @@ class NARXModel:
         """What the learner's prediction is added to."""
         return self.lags.last(past_y) * self.change
 
-    def step(self, past_u: Array, past_y: Array) -> Array:
-        """The next y for each row of pasts, (rows, outputs)."""
+    def step(self, past_u: Array, past_y: Array, free: bool = False) -> Array:
+        """The next y for each row of pasts, (rows, outputs), alone or within a `free` run."""
         parts = self.parts(past_y)
-        tables, base = self.tables(past_u, parts), self.base(parts).sum(0)
-        return base + self.summed(tables).reshape(base.shape).astype(base.dtype)
+        base = self.base(parts).sum(0)
+        if self.linear is None or self.wanders is None or self.fallback is None:
+            return base + self.summed(self.tables(past_u, parts)).reshape(base.shape).astype(
+                base.dtype
+            )
+        last, half = past_y[:, :1] - self.span.centre, self.span.scale / 2
+        shift = jnp.where(self.wanders > 0, jnp.clip(last, -half, half) - last, 0)
+        learnt = self.summed(self.tables(past_u, parts + shift)).reshape(base.shape)
+        line = self.linear(self.lags.differenced(past_u, past_y))
+        doubt = jnp.maximum(self.novelty(past_y) * (1 - self.wanders), self.fallback * free)
+        return base + (learnt + doubt * (line - learnt)).astype(base.dtype)
+
+    def novelty(self, past_y: Array) -> Array:
+        """For each row, from zero to one, how surely an output has moved to a level never seen.
+
+        Every lag must be outside the range of training, so a high peak is left to the learner.
+        """
+        outside = jnp.abs(self.span.apply(past_y)) - 0.5
+        real = jnp.arange(self.lags.y)[:, None] < jnp.maximum(self.lags.counts[0], 1)
+        outside = jnp.where(real, outside, jnp.inf).min(1).max(1, keepdims=True)
+        return jnp.where(self.lags.counts[0] > 0, jnp.clip(outside / _NOVEL - 1, 0, 1), 0)
 
     def summed(self, tables: Array) -> Array:
         """The sum of each part's prediction from its own table."""
@@ -98,19 +132,33 @@ class NARXModel:
     def bounded(self, y: Array) -> runs.Step:
         """`step`, held within the `bounds` so that a diverging run stays finite."""
         low, high = (bound.astype(y.dtype) for bound in self.bounds(y))
-        return lambda past_u, past_y: jnp.clip(self.step(past_u, past_y), low, high)
+        return lambda past_u, past_y: jnp.clip(self.step(past_u, past_y, True), low, high)
 
-    def ahead(self, u: Array, y: Array, steps: int = 1) -> Array:
-        """Each row predicted from the y that was known `steps` rows before, or NaN."""
-        past_u, past_y = self.lags.pasts(u, y)
+    def ahead(self, u: Array, y: Array, steps: int = 1, hold: bool = False) -> Array:
+        """Each row predicted from the y that was known `steps` rows before, or NaN.
+
+        If `hold`, u too is known only until then, and keeps its last value.
+        """
+        u = self._read(u)
+        measured, past_y = self.lags.pasts(u, y)
         step = self.step if steps == 1 else self.bounded(y)
 
-        def advance(past: Array, _: None) -> tuple[Array, None]:
-            moved = runs.pushed(step(past_u, past), past)
+        def inputs(lead: Array | int) -> Array:
+            if not hold:
+                return measured
+            origin = jnp.arange(len(u))[:, None] - lead
+            last = u.at[origin].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+            return jnp.where(
+                self.lags.delay + jnp.arange(self.lags.u)[:, None] < lead, last, measured
+            )
+
+        def advance(past: Array, lead: Array) -> tuple[Array, None]:
+            moved = runs.pushed(step(inputs(lead), past), past)
             return earlier(lax.collapse(moved, 1), 1, 1).reshape(past.shape), None
 
         if steps > 1:
-            past_y = lax.scan(advance, past_y, length=steps - 1)[0]
+            past_y = lax.scan(advance, past_y, jnp.arange(1, steps))[0]
+        past_u = inputs(steps)
         known = present(self.lags.table(past_u, past_y))
         if self.decompose is not None:
             known &= present(lax.collapse(past_y, 1))
@@ -120,12 +168,12 @@ class NARXModel:
 
     def in_windows(self, u: Array, y: Array, free: Array, horizon: int) -> Array:
         """Each `free` row's value in consecutive free runs of `horizon` steps."""
-        starts = runs.starts(*self.lags.pasts(u, y), y, free, horizon)
+        starts = runs.starts(*self.pasts(u, y), y, free, horizon)
         return runs.rejoined(runs.run(self.bounded(y), *starts)[0], len(y))
 
     def continued(self, u: Array, y: Array) -> Array:
         """The free run over the rows of `u` that follow `y`; NaN once it has diverged."""
-        past_u = earlier(u, self.lags.delay, self.lags.u)[len(y) :, None]
+        past_u = earlier(self._read(u), self.lags.delay, self.lags.u)[len(y) :, None]
         recent = jnp.pad(y[-1 - self.lags.memory :], ((0, 1), (0, 0)))
         past_y = earlier(recent, 1, self.lags.memory)[-1:]
         # A step is a few tiny kernels, so the loop's own cost counts in a long run.
@@ -135,6 +183,9 @@ class NARXModel:
         sound = ((outputs > low) & (outputs < high)).all(1)
         first = jnp.append(sound, False).argmin()
         return jnp.where(jnp.arange(len(outputs))[:, None] < first, outputs, jnp.nan)
+
+    def _read(self, u: Array) -> Array:
+        return u if self.box is None else self.box.read(u)
 
 
 def leading(model: Any) -> NARXModel:

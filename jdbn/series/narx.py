@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, learner, parallel, random
+from jdbn import box, checks, learner, parallel, random
 from jdbn.data import Data
 from jdbn.dbn import DBN
 from jdbn.ensemble import fit_members
@@ -18,7 +18,7 @@ from jdbn.finetune.lm import LM
 from jdbn.loss import Squared
 from jdbn.scaling import Scaler
 from jdbn.schema import Schema
-from jdbn.series import horizon, record, runs
+from jdbn.series import horizon, record, runs, trial
 from jdbn.series.lags import Lags, earlier, present
 from jdbn.series.model import NARXModel, leading
 from jdbn.series.record import LagTable, Record
@@ -37,6 +37,8 @@ class NARXInfo:
         rows: How many rows had a target and all their lags.
         inner: The learner's own info; with a decomposition, one for each part.
         free_run: With a horizon, the `TuneInfo` of the training on free runs.
+        simulation: RMSE in free runs of up to 1,000 steps: on validation rows that you named, or
+            else on the whole record. It is None with no lags of y, or with a decomposition.
     """
 
     ok: Array
@@ -45,6 +47,7 @@ class NARXInfo:
     rows: Array
     inner: Any
     free_run: Any = None
+    simulation: Array | None = None
 
 
 @pytree
@@ -160,15 +163,22 @@ class NARX(Wrapper):
         if tuning:
             model, tuned = horizon.tuned(model, data, table, self.free_run)
             score = tuned.score.mean()
-        return model, _info(info.ok, score, info, tuned, data, table)
+        simulation = None
+        if self.y_lags:
+            model, simulation = trial.tried(model, data, table)
+            if data.share is None:  # named rows may lie where the linear model stands in
+                score = _score(data, model)
+        result = _info(info.ok, score, info, tuned, data, table)
+        return model, replace(result, simulation=simulation)
 
     def _resumed(self, init: Any, model: NARXModel) -> Any:
         """The inner model of `init`, to train further."""
-        forms = [
-            jax.tree.structure(replace(m, model=None)) if isinstance(m, NARXModel) else None
-            for m in (init, model)
-        ]
-        if forms[0] != forms[1]:
+
+        def form(one: NARXModel) -> Any:
+            columns = [(schema.inputs, schema.columns) for schema in (one.schema, one.outputs)]
+            return jax.tree.structure((one.lags, one.decompose)), one.change, columns
+
+        if not isinstance(init, NARXModel) or form(init) != form(model):
             raise ValueError("init must be a NARX model with the same settings and columns")
         return init.model
 
@@ -184,9 +194,10 @@ def _design(
     trained = data.within(data.pool)  # no lag reads a validation row that the caller named
     low, high = jnp.nanmin(trained.y, 0), jnp.nanmax(trained.y, 0)
     span = Scaler(low / 2 + high / 2, high - low)
-    model = NARXModel(None, lags, decompose, span, data.schema, data.outputs, change)
+    fence = _input_box(trained.x) if data.x.size else None
+    model = NARXModel(None, lags, decompose, span, data.schema, data.outputs, change, fence)
 
-    past_u, _ = lags.pasts(data.x, data.y)
+    past_u, _ = model.pasts(data.x, data.y)
     parts = model.parts(earlier(jnp.pad(data.y, ((0, 1), (0, 0))), 1, lags.memory))
     targets = data.y[None] if decompose is None else parts[:, 1:, 0]
     x, y = model.tables(past_u, parts[:, :-1]), targets - model.base(parts[:, :-1])
@@ -196,8 +207,16 @@ def _design(
     names = None if decompose or lags.real is not None else lags.names(data.schema, data.outputs)
     schema = Schema(x.shape[-1], names, data.schema.flat)
     table = LagTable(x[0], y[0], weights, validation, data.share, x[0, :0], Squared(), schema)
-    table = learner.ready(key, table)
-    return model, table if decompose is None else replace(table, x=x, y=y)
+    if decompose is not None:
+        return model, replace(learner.ready(key, table), x=x, y=y)
+    bare = (data.pool > 0) & trained.readable(lags) & ~present(data.y)
+    return model, learner.ready(key, replace(table, bare=bare))
+
+
+def _input_box(u: Array) -> box.Box:
+    """The range of u. No value is doubted here, since a pulse may be what drives the plant."""
+    low, high = jnp.nanmin(u, 0), jnp.nanmax(u, 0)
+    return box.Box(low, high, low).reaching(box.REACH)
 
 
 def _part(index: Any, key: Array, config: Any, table: LagTable, starts: Any) -> tuple[Any, Any]:

@@ -100,22 +100,23 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
     return _run(model, u, y, len(y))
 
 
-@jax.jit(static_argnums=3)
-def ahead(model: Any, u: Array, y: Array, steps: int) -> Array:
-    """Each row of checked tables, predicted from the y known `steps` rows before."""
+@jax.jit(static_argnums=(3, 4))
+def ahead(model: Any, u: Array, y: Array, steps: int, hold: bool = False) -> Array:
+    """`NARXModel.ahead` on checked tables, shaped like y."""
     u, y = _promoted(model, u, y)
-    return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, steps), model))
+    return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, steps, hold), model))
 
 
 def _run(model: Any, u: Any, y: Any, first: int) -> Array:
     """Rows from `first` on of the free run that follows y."""
-    if checks.traced(model, u, y):
-        return _continued(model, u, y, first)
     lags = leading(model).lags
+    if checks.traced(lags):  # only the data can tell how many of a padded model's lags are real
+        return _continued(model, u, y, first)
     lags = jax.tree.map(lambda real: np.max(real.reshape(-1, 2), 0), jax.device_get(lags))
-    u, y = np.asarray(u), np.asarray(y)
-    rows = len(u) if np.isnan(u).any() else min(len(y) + 1, len(u))  # or only the first can fail
-    missing = ~lags.complete(u[:rows], np.pad(y, ((0, rows - len(y)), (0, 0))))[len(y) :]
+    # Gaps in traced values cannot be seen, but too few rows can.
+    inputs, outputs = (np.zeros(a.shape) if checks.traced(a) else np.asarray(a) for a in (u, y))
+    rows = len(u) if np.isnan(inputs).any() else min(len(y) + 1, len(u))  # or only one can fail
+    missing = ~lags.complete(inputs[:rows], np.pad(outputs, ((0, rows - len(y)), (0, 0))))[len(y) :]
     if missing.any():
         raise ValueError(
             f"row {len(y) + missing.argmax()} lacks some of its lags: a free run needs at least "

@@ -10,6 +10,12 @@ from jdbn.schema import Schema
 from jdbn.series import timeline
 from jdbn.tree import pytree, static
 
+NEEDS_PAST = (
+    "this model reads past values of y, so predict and predict_std do not apply: use "
+    "jdbn.series.one_step, simulate or forecast, and for an Ensemble's spread, jax.vmap them over "
+    "model.members"
+)
+
 
 @pytree
 class SeriesSchema(Schema):
@@ -21,6 +27,8 @@ class SeriesSchema(Schema):
     step: float | None = static(None)
 
     def check(self, x: Any, name: str = "x", used: Any = None) -> Any:
+        if not self.inputs:
+            raise ValueError(NEEDS_PAST)
         return table(name, self.arranged(x, name), self, used=used)
 
 

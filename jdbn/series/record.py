@@ -23,7 +23,12 @@ _BLOCKS = 5
 class LagTable(Data):
     """What the learner inside a `NARX` sees. Neighbours are alike, so it is split in blocks."""
 
-    caution = 2.25  # series drift, and a gain that is barely significant does not outlast that
+    caution = 5.0  # series drift, and a gain that is barely significant does not outlast that
+    reach = 1e4  # a trend may go anywhere, until it counts as diverged
+
+    def originals(self) -> Array:
+        """Equal rows at different times are no copies."""
+        return jnp.arange(len(self.weights))
 
     def draw(self, key: Array, used: Array, share: Any) -> Array:
         """`share` of the used rows, in evenly spaced blocks with a random offset."""
@@ -48,9 +53,15 @@ class Record(Data):
     scored: Array
     horizon: int | None = static()
 
+    originals = LagTable.originals
+
     def usable(self, lags: Lags) -> Array:
         """The rows that have a target and all their lags."""
-        return present(self.y) & lags.complete(self.x, self.y) & (self.age >= lags.reach)
+        return present(self.y) & self.readable(lags)
+
+    def readable(self, lags: Lags) -> Array:
+        """The rows that have all their lags."""
+        return lags.complete(self.x, self.y) & (self.age >= lags.reach)
 
     def comparing(self, configs: list[Any]) -> "Record":
         """Score on the rows that every config can predict, over the longest horizon of any."""

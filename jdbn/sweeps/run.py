@@ -136,19 +136,27 @@ def _named(configs: Any) -> tuple[list[str], list[Any]]:
 
 def _scoring_weights(key: Array, data: Data, folds: int | None) -> np.ndarray:
     """For each fold, the weights of the rows that it is scored on."""
+    merged, originals = _merged(data)
     if folds is None:
-        held = np.asarray(_split(data, key).validation)
+        held = np.asarray(_split(merged, key).validation)[None] > 0
         if not held.any():
             raise ValueError("sweep has no rows to score on: raise validation, or give folds")
-        return held[None]
-    checks.count("folds", folds, least=2)
-    weights = np.asarray(data.weights)
-    used = np.flatnonzero(weights)
-    if data.share is None or folds > len(used):
-        raise ValueError(f"folds={folds} needs as many rows, and no validation rows of your own")
-    labels = np.full(len(weights), -1)
-    labels[used] = data.deal(key, len(used), folds)
-    return weights * (labels == np.arange(folds)[:, None])
+    else:
+        checks.count("folds", folds, least=2)
+        used = np.flatnonzero(merged.weights)
+        if data.share is None or folds > len(used):
+            raise ValueError(
+                f"folds={folds} needs as many distinct rows, and no validation rows of your own"
+            )
+        labels = np.full(len(originals), -1)
+        labels[used] = data.deal(key, len(used), folds)
+        held = labels == np.arange(folds)[:, None]
+    return np.asarray(data.weights + data.validation) * held[:, np.asarray(originals)]
+
+
+@jax.jit
+def _merged(data: Data) -> tuple[Data, Array]:
+    return data.merged(), data.originals()
 
 
 @jax.jit

@@ -112,7 +112,7 @@ def test_dropout_has_the_expected_loss():
 def test_a_robust_loss_resists_a_wild_target():
     x = np.linspace(-1, 1, 100)
     data = build(x, np.where(np.arange(100) == 50, 100, x))
-    data = replace(data, loss=Squared(robust=True))
+    data = replace(data, loss=Squared(slips=np.array(2)))
     tuned, _ = tune(Backprop(learning_rate=0.02, anneal=0.99), network(1, 2, 1, skip=True), data)
     assert np.abs(tuned(data.x) - data.x).max() < 0.05
 

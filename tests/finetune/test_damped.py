@@ -59,7 +59,9 @@ def test_lm_sums_the_normal_equations_over_chunks(x64, monkeypatch):
     monkeypatch.setattr(lm, "_CHUNK", 1)
     problem = random_problem(2, rows=301)
     weights, theta = problem.data.weights, problem.start
-    gram, gradient = jax.jit(lambda: lm.normal_equations(problem, theta, weights))()
+    gram, gradient = jax.jit(
+        lambda: lm.normal_equations(problem, theta, problem.data.loss, weights)
+    )()
     j, w = jacobian(problem), np.repeat(weights, 2)
     np.testing.assert_allclose(gram, j.T * w @ j, atol=1e-9)
     residual = problem.data.y - problem.outputs(theta)

@@ -28,7 +28,10 @@ def test_the_normal_equations_are_those_of_the_differentiated_runs(x64, monkeypa
         slopes = jax.jacfwd(problem.outputs)(theta) * weights[:, None, None]
         slopes = slopes.reshape(120, -1)
         residual = (problem.data.y - problem.outputs(theta)).ravel()
-        return problem.equations(theta, weights), (slopes.T @ slopes, slopes.T @ residual)
+        return problem.equations(theta, problem.data.loss, weights), (
+            slopes.T @ slopes,
+            slopes.T @ residual,
+        )
 
     for ours, truth in zip(*both(model), strict=True):
         np.testing.assert_allclose(ours, truth, atol=1e-9)

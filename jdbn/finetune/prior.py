@@ -1,0 +1,42 @@
+"""The weight penalty of `PLSR`: how strong it is, and how it is shared among the weights.
+
+The constants were chosen on the development families of the stress study, and on training rows of
+the benchmarks.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jdbn.finetune.damped import Aim, Point
+from jdbn.finetune.problem import Problem, joined
+from jdbn.loss import Squared, tempered
+
+_CLEAN = 1.5e-4  # a scaled squared error below this is mostly misfit, which no penalty helps
+_LABEL_NOISE = 0.3  # below one, since logits need larger weights than standardised targets do
+_WARM_UP = 10  # sweeps; at first all is unexplained, and a full penalty would keep it so
+_FIRST = 3.0  # over an input's mean squared weight
+_UNUSED = 0.006  # the mean squared weight below which an input is dropped no further
+_HEAD = 0.3  # low, since a sigmoid feature varies less than a standardised input does
+_SKIP = 100.0  # the linear model has chosen these weights already
+
+
+def strength(problem: Problem, now: Point, aim: Aim) -> Array:
+    """The noise's variance, as a Gaussian prior asks, judged by the error on held-out rows."""
+    m = aim.unexplained
+    noise = m**2 / (m + _CLEAN) if isinstance(aim.loss, Squared) else _LABEL_NOISE
+    warmth = 1 if problem.data.resumed else -jnp.expm1(-(((now.age + 1) / _WARM_UP) ** 2))
+    return noise * warmth * tempered(aim.weights).sum() / aim.weights.sum()
+
+
+def decay(problem: Problem, theta: Array) -> Array:
+    """Each weight's share of the penalty.
+
+    An input's share falls as the first layer uses it more, so the ones that do not matter drop out:
+    Neal's automatic relevance determination, from "Bayesian Learning for Neural Networks" (1996).
+    """
+    first, *middle, head = problem.matrices(problem.decay)
+    if not problem.data.resumed:
+        w = problem.matrices(theta)[0]
+        usage = (w**2).sum(0) / jnp.maximum(w.any(1).sum(), 1)  # padding must not count
+        first = (first > 0) * _FIRST / (usage + _UNUSED)
+    return jnp.where(problem.skipping, _SKIP, joined([first, *middle, _HEAD * head]))
