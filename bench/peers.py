@@ -21,6 +21,12 @@ def mlp(seed: int, **settings: Any) -> MLPRegressor:
     return MLPRegressor(activation="tanh", tol=0, random_state=seed, **defaults | settings)
 
 
+def scaled_mlp(seed: int) -> Any:
+    """The MLP, on standardised inputs and targets."""
+    network = TransformedTargetRegressor(mlp(seed), transformer=StandardScaler())
+    return make_pipeline(StandardScaler(), network)
+
+
 def ridge(seed: int = 0) -> Any:
     """Ridge on standardised inputs, with its penalty chosen by leave-one-out."""
     return make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 5, 45)))
@@ -34,9 +40,7 @@ def boosting(seed: int = 0) -> Any:
 def standard(seed: int, classes: bool = False) -> dict[str, Any]:
     """Ridge, the MLP and boosting, each scaling its own data. For classes, ridge is logistic."""
     if not classes:
-        network = TransformedTargetRegressor(mlp(seed), transformer=StandardScaler())
-        scaled = make_pipeline(StandardScaler(), network)
-        return {"ridge": ridge(), "MLP": scaled, "boosting": boosting(seed)}
+        return {"ridge": ridge(), "MLP": scaled_mlp(seed), "boosting": boosting(seed)}
     network = MLPClassifier((16, 16), "tanh", solver="lbfgs", max_iter=1000, random_state=seed)
     return {
         "ridge": make_pipeline(StandardScaler(), LogisticRegression()),

@@ -103,8 +103,9 @@ class Data:
         return replace(self, weights=jnp.where(held, 0, pool), validation=jnp.where(held, pool, 0))
 
     def keeping(self, rows: Array) -> "Data":
-        """No weight of either kind on any other row."""
-        return replace(self, weights=self.weights * rows, validation=self.validation * rows)
+        """No weight of either kind on any other row, and no target."""
+        y = jnp.where(rows[:, None], self.y, 0)
+        return replace(self, y=y, weights=self.weights * rows, validation=self.validation * rows)
 
     def originals(self) -> Array:
         """For each row of the pool, the first that it is a copy of, or itself."""

@@ -22,6 +22,8 @@ from jdbn.pretrain import FanIn
 from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian
 from jdbn.tree import all_finite, pytree, select, static
 
+_WILDEST = 1e6  # in spreads: such a target is surely a slip, and its square could overflow
+
 
 class _Tuned(NamedTuple):
     network: Network
@@ -83,7 +85,7 @@ class DBN:
     robust: bool = static(True)
     visible: Any = Gaussian()
     units: Any = Bernoulli()
-    initial: Any = FanIn(3.5, 1.5)  # such biases spread the units' thresholds over the inputs
+    initial: Any = FanIn(bias=1.0)  # such biases spread the units' thresholds over the inputs
     augment: Any = None
     widths: Any = None
 
@@ -146,6 +148,8 @@ class DBN:
             return model.spoiled_unless(ok), info
 
         data = replace(model.scaled(data, self.robust), resumed=model.network.params[-1].b.size > 0)
+        if self.robust:
+            sound &= (jnp.abs(data.y) < _WILDEST).all(1)
         attempt = partial(config._attempt, key, model.network)
         if data.resumed or (self.gate and self.skip):
             trial, data = cross_validated(random.fold(key, -1), attempt, data, sound)
@@ -189,7 +193,9 @@ def _gated(trial: Trial, start: Network, data: Data) -> tuple[Network, Array, Ar
     """The network that the held-out rows support, its outputs, and whether it is linear."""
     (network, line, _), outputs, baseline, _ = trial
     if data.resumed:
-        keep = gate.clearly_better(outputs, baseline, data)
+        # A few rows leave none to hold out. Training rows judge only if the caller asked for that.
+        judged = data.validation.any() | (data.share == 0)
+        keep = judged & gate.clearly_better(outputs, baseline, data)
         return *select(keep, (network, outputs), (start, baseline)), jnp.array(False)
     share = gate.shares(outputs, baseline, data)
     both = (network.params[-1], outputs), (line, baseline)

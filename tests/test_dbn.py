@@ -239,7 +239,7 @@ def test_init_goes_on_from_where_a_model_stood():
     _, second = jdbn.fit(KEY, X, y, validation=mask, init=model)
     assert second.train_error[0] < 0.1 * first.train_error[0]
     assert second.score <= first.score * 1.001
-    with pytest.raises(ValueError, match="widths"):
+    with pytest.raises(ValueError, match="hidden"):
         jdbn.fit(KEY, X, y, jdbn.DBN(hidden=(3,)), init=model)
 
 

@@ -64,7 +64,7 @@ LEARNERS = {
     "plsr": DBN(hidden=(8,), finetune=jdbn.PLSR(sweeps=8)),
     "lm": replace(PLAIN, finetune=jdbn.LM(steps=15)),
     "chain": replace(PLAIN, finetune=(FROZEN, jdbn.Backprop(epochs=3, dropout=0.05))),
-    "plug-ins": replace(PLAIN, units=Tanh(), finetune=Descent()),
+    "plug-ins": replace(PLAIN, units=Tanh(), finetune=Descent(), initial=jdbn.FanIn()),
     "every pre-training option": replace(
         PLAIN, visible=CONTINUOUS, units=CONTINUOUS, pretrain=VSP_DR, augment=LWDA()
     ),

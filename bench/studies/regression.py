@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import optax
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import jdbn
 from bench import peers
@@ -36,12 +33,6 @@ def ours(config: Any, **options: Any) -> Method:
 def theirs(make: Callable[[int], Any]) -> Method:
     """The test predictions of a scikit-learn estimator."""
     return lambda seed, split: make(seed).fit(split.x_train, split.y_train).predict(split.x_test)
-
-
-def scaled_mlp(seed: int) -> Any:
-    """The MLP peer, on standardised inputs and targets."""
-    network = make_pipeline(StandardScaler(), peers.mlp(seed))
-    return TransformedTargetRegressor(network, transformer=StandardScaler())
 
 
 @jdbn.pytree
@@ -68,7 +59,7 @@ METHODS = {
     "`DBN()`": ours(jdbn.DBN()),
     "no pre-training": ours(jdbn.DBN(pretrain=None)),
     "`FrozenPLSR`": ours(jdbn.DBN(finetune=jdbn.FrozenPLSR())),
-    "MLP": theirs(scaled_mlp),
+    "MLP": theirs(peers.scaled_mlp),
     "boosting": theirs(peers.boosting),
     "ridge": theirs(peers.ridge),
 }
@@ -154,7 +145,7 @@ def ablation(quick: bool) -> Iterator[Row]:
 
     The plain network has no skip path, gate or taming, as in the PLSR-DBN paper.
     """
-    plain = jdbn.DBN(pretrain=jdbn.CD(), skip=False, gate=False, robust=False)
+    plain = jdbn.recipes.bp_dbn()
     tuners = {
         "output layer alone": OutputLayer(),
         "`FrozenPLSR` (the paper's)": jdbn.FrozenPLSR(),

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jdbn.emd.sifting import peel
 
 _SERIES = 32, 128  # enough to fill the vector units, and the most that still helps
-_CACHED_SAMPLES, _MOST_SAMPLES = 2**18, 2**21  # in a chunk
+_CACHED_SAMPLES, _MOST_SAMPLES = 2**18, 2**23  # in a chunk
 
 
 def mean_modes(

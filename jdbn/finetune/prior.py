@@ -13,7 +13,9 @@ from jdbn.loss import Squared, tempered
 
 _CLEAN = 1.5e-4  # a scaled squared error below this is mostly misfit, which no penalty helps
 _LABEL_NOISE = 0.3  # below one, since logits need larger weights than standardised targets do
-_WARM_UP = 10  # sweeps; at first all is unexplained, and a full penalty would keep it so
+# At first all is unexplained, and the penalty for that much noise would keep it so. So the noise is
+# believed only up to a limit, which reaches the whole variance after this many sweeps.
+_WARM_UP = 20
 _FIRST = 3.0  # over an input's mean squared weight
 _UNUSED = 0.006  # the mean squared weight below which an input is dropped no further
 _HEAD = 0.3  # low, since a sigmoid feature varies less than a standardised input does
@@ -24,8 +26,9 @@ def strength(problem: Problem, now: Point, aim: Aim) -> Array:
     """The noise's variance, as a Gaussian prior asks, judged by the error on held-out rows."""
     m = aim.unexplained
     noise = m**2 / (m + _CLEAN) if isinstance(aim.loss, Squared) else _LABEL_NOISE
-    warmth = 1 if problem.data.resumed else -jnp.expm1(-(((now.age + 1) / _WARM_UP) ** 2))
-    return noise * warmth * tempered(aim.weights).sum() / aim.weights.sum()
+    if not problem.data.resumed:
+        noise = jnp.minimum(noise, ((now.age + 1) / _WARM_UP) ** 3)
+    return noise * tempered(aim.weights).sum() / aim.weights.sum()
 
 
 def decay(problem: Problem, theta: Array) -> Array:

@@ -38,7 +38,7 @@ class NARXModel:
         box: The range of u in training.
         linear: The linear model of `Lags.differenced`, which takes over as `novelty` rises.
         wanders: One if the learner does well whatever the level of y, as on a trend, or else zero.
-            Beyond the range of training it is then shown the lags shifted back to the edge.
+            Beyond the range of training it is then shown the lags shifted back into it.
         fallback: One if free runs use `linear`, since the learner failed its trial, or else zero.
     """
 
@@ -99,8 +99,9 @@ class NARXModel:
             return base + self.summed(self.tables(past_u, parts)).reshape(base.shape).astype(
                 base.dtype
             )
-        last, half = past_y[:, :1] - self.span.centre, self.span.scale / 2
-        shift = jnp.where(self.wanders > 0, jnp.clip(last, -half, half) - last, 0)
+        last = past_y[:, :1] - self.span.centre
+        room = jnp.maximum(self.span.scale - jnp.abs(last), 0)  # so that the shift has no jump
+        shift = jnp.where(self.wanders > 0, jnp.clip(last, -room, room) - last, 0)
         learnt = self.summed(self.tables(past_u, parts + shift)).reshape(base.shape)
         line = self.linear(self.lags.differenced(past_u, past_y))
         doubt = jnp.maximum(self.novelty(past_y) * (1 - self.wanders), self.fallback * free)

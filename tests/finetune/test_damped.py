@@ -119,13 +119,24 @@ def test_the_classifiers_start_is_logistic_regression():
 
 
 @given(st.integers(0, 2**31 - 1), st.sampled_from([0, 0.01, 1, 100]))
-def test_no_plsr_sweep_raises_its_objective(seed, noise):
+def test_no_step_raises_an_objective_with_a_fixed_penalty(seed, noise):
     rng = np.random.default_rng(seed)
     x = rng.standard_t(3, size=(300, 4))
     y = np.sin(x @ rng.normal(size=4)) + noise * rng.standard_t(2, size=300)
-    objective = jdbn.fit(jax.random.key(seed), x, y)[1].finetune[0].objective
+    config = jdbn.DBN(finetune=jdbn.PLSR(penalty=0.0), robust=False, gate=False)
+    objective = jdbn.fit(jax.random.key(seed), x, y, config)[1].finetune[0].objective
     assert (np.diff(objective) <= 1e-5 * objective[:-1]).all()
     assert objective[-1] < objective[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_float32_picks_the_same_penalty_on_wide_noise(seed):
+    rng = np.random.default_rng(seed)
+    x, y = np.float32(rng.normal(size=(30, 50))), np.float32(rng.normal(size=(30, 1)))
+    z = StandardScaler().fit_transform(np.float64(x))
+    expected = RidgeCV(linear._PENALTIES * np.linalg.norm(z, 2) ** 2).fit(z, y).predict(z)
+    layer = jax.jit(linear.ridge)(x, y, np.ones(30, np.float32))
+    np.testing.assert_allclose(layer(x).ravel(), expected.ravel(), atol=0.02)
 
 
 def test_lm_is_refused_at_once_on_too_many_weights():

@@ -106,3 +106,30 @@ def test_a_backtest_agrees_with_forecasts_made_one_by_one(ridge):
     np.testing.assert_allclose([result.rmse, result.mae, result.r2, result.skill], truth, 1e-3)
     assert result.rows == 56
     assert abs(result.linear_skill) < 0.02
+
+
+@pytest.mark.parametrize(("steps", "delay"), [(1, 0), (4, 0), (4, 2), (2, 3)])
+def test_a_backtest_holds_inputs_unless_they_are_known(ridge, first_order, steps, delay):
+    u, y = first_order
+    config, row = NARX(ridge, y_lags=1, u_lags=2, delay=delay), len(y) - 1
+    held = np.where(np.arange(len(u)) > row - steps, u[row - steps], u)
+    for inputs, known in (held, False), (u, True):
+        result = series.backtest(KEY, u, y, config, steps=steps, known_inputs=known)
+        expected = series.forecast(result.model, y[: row - steps + 1], steps, inputs)[-1]
+        assert result.predictions[row] == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_too_few_starting_values_are_refused_under_jit(ridge, first_order):
+    u, y = first_order
+    model, _ = jdbn.fit(KEY, u, y, NARX(ridge, y_lags=2))
+    with pytest.raises(ValueError, match="at least 2 starting values"):
+        jax.jit(series.simulate)(model, u, y[:1])
+
+
+def test_predict_std_of_a_forecaster_has_one_error_whose_remedy_works(ridge, first_order):
+    _, y = first_order
+    model, _ = jdbn.fit(KEY, None, y, jdbn.Ensemble(NARX(ridge, y_lags=2), members=2))
+    for x in y, None:
+        with pytest.raises(ValueError, match=r"reads past values of y.*vmap"):
+            jdbn.predict_std(model, x)
+    assert jax.vmap(lambda one: series.forecast(one, y, 3))(model.members).std(0).all()
