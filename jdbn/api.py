@@ -58,8 +58,8 @@ def fit(
     checks.key(key)
     if init is not None and config is _DEFAULT:
         config = DBN(**architecture(init))
-    if hasattr(init, "schema"):
-        x, y = init.schema.ordered(x), frames.in_order("y", y, init.schema.targets)
+    if schema := getattr(init, "schema", None):
+        x, y = schema.ordered(x), frames.in_order("y", y, schema.targets)
     data = learner.prepare(config, x, y, weights, validation, unlabelled)
     starts = learner.starts(config, init.model if isinstance(init, SchemaModel) else init)
     if progress and checks.traced(key, config, data, init):

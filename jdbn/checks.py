@@ -100,7 +100,7 @@ def numeric(name: str, value: Any) -> Any:
         if array is None:
             array = _whole(value) if isinstance(value, Array) else np.asarray(value)
         if array.dtype.kind == "O":  # pandas's own missing value has no float
-            missing = value.isna() if hasattr(value, "isna") else False
+            missing = getattr(value, "isna", lambda: False)()
             array = np.where(missing, np.nan, array).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from None

@@ -208,7 +208,7 @@ def _on_host(tree: Any) -> Any:
     def leaf(value: Any) -> Any:
         if not checks.is_key(value):
             return np.asarray(value) if isinstance(value, jax.Array) else value
-        words = np.asarray(jax.random.key_data(value))
+        words = jax.device_get(jax.random.key_data(value))
         with _no_mesh():
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(value))
 

@@ -38,7 +38,7 @@ def assemble(cls: type[T], fields: Iterable[tuple[str, Any]]) -> T:
     return instance
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def pytree(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass that JAX can transform and `jdbn.save` can store.
 

@@ -55,6 +55,16 @@ def test_series_models_saved_in_format_1_still_open():
         np.testing.assert_allclose(predicted, expected[name], atol=1e-3, err_msg=name)
 
 
+def test_models_saved_in_format_2_still_open():
+    u, y, models, expected = jdbn.load(Path(__file__).parent / "saved" / "format-2.npz")
+    np.testing.assert_allclose(jdbn.predict(models["table"], 1e3 * u), expected["table"], atol=1e-3)
+    assert models["table"].schema.targets == ("a", "b")
+    for name in ("trend", "fallback"):
+        run = jdbn.series.simulate(models[name], u, y[-2:])
+        np.testing.assert_allclose(run, expected[name], rtol=1e-3, err_msg=name)
+    assert models["trend"].outputs.step == 86_400
+
+
 def test_a_field_that_a_file_lacks_takes_its_default(tmp_path):
     old = {"class": "FrozenPLSR", "fields": {"components": 3, "lower_components": 4}}
     header = json.dumps({"format": 1, "model": old}).encode()

@@ -13,10 +13,9 @@ from jdbn.ensemble import EnsembleModel
 from jdbn.loss import average
 from jdbn.network import Layer
 from jdbn.scaling import Scaler
-from jdbn.schema import Schema
 from jdbn.series import runs
 from jdbn.series.lags import Lags, earlier, present
-from jdbn.series.reading import NEEDS_PAST
+from jdbn.series.reading import NEEDS_PAST, SeriesSchema
 from jdbn.tree import pytree, static
 
 _DIVERGED = 1e3  # in multiples of the range of the y that the model has seen
@@ -46,8 +45,8 @@ class NARXModel:
     lags: Lags
     decompose: Any
     span: Scaler
-    schema: Schema
-    outputs: Schema
+    schema: SeriesSchema
+    outputs: SeriesSchema
     change: bool = static()
     box: Box | None = None
     linear: Layer | None = None
@@ -164,8 +163,8 @@ class NARXModel:
         if self.decompose is not None:
             known &= present(lax.collapse(past_y, 1))
         # Gaps are cleared first, or they would put NaN in the gradients of other rows.
-        cleared = (jnp.where(known[:, None, None], past, 0) for past in (past_u, past_y))
-        return jnp.where(known[:, None], step(*cleared), jnp.nan)
+        past_u, past_y = (jnp.where(known[:, None, None], past, 0) for past in (past_u, past_y))
+        return jnp.where(known[:, None], step(past_u, past_y), jnp.nan)
 
     def in_windows(self, u: Array, y: Array, free: Array, horizon: int) -> Array:
         """Each `free` row's value in consecutive free runs of `horizon` steps."""

@@ -9,11 +9,10 @@ from jax import Array
 
 from jdbn import checks, data, frames, random
 from jdbn.data import Data
-from jdbn.schema import Schema
 from jdbn.series import reading
 from jdbn.series.lags import Lags, present
 from jdbn.series.model import mean
-from jdbn.series.reading import Schemas
+from jdbn.series.reading import Schemas, SeriesSchema
 from jdbn.tree import pytree, static
 
 _BLOCKS = 5
@@ -48,7 +47,8 @@ class Record(Data):
         horizon: The length of the free runs that `score` judges, or None for one step.
     """
 
-    outputs: Schema
+    schema: SeriesSchema  # pyright: ignore[reportIncompatibleVariableOverride]
+    outputs: SeriesSchema
     age: Array
     scored: Array
     horizon: int | None = static()
