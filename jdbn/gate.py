@@ -20,13 +20,16 @@ def settled(outputs: Array, baseline: Array, data: Data) -> Array:
     """Whether more validation rows would be unlikely to change the verdict.
 
     Rows count by their share of the baseline's loss: if rare events rule it, few rows count.
+    A gain that is clear but for the data's `caution` calls for more rows too.
     """
     loss, every = data.loss, data.weights + data.validation
     deviances = loss.deviances(baseline, data.y)
     parts = deviances * trusted(loss, deviances.sum(1), every)[:, None]
     rows = effective_rows(parts) * (data.validation > 0).sum() / (every > 0).sum()
-    decisive = _evidence(outputs, baseline, data) > _DECISIVE * data.caution
-    return ((rows >= jnp.where(decisive, _FEWEST, _ENOUGH)) | (rows == 0)).all()
+    evidence = _evidence(outputs, baseline, data)
+    enough = rows >= jnp.where(evidence > _DECISIVE * data.caution, _FEWEST, _ENOUGH)
+    promising = (evidence > _CLEAR) & (evidence <= _CLEAR * data.caution)
+    return ((enough & ~promising) | (rows == 0)).all()
 
 
 def clearly_better(outputs: Array, baseline: Array, data: Data) -> Array:

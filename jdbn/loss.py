@@ -57,8 +57,11 @@ class Squared:
         return slips.limit(jnp.where(weights > 0, deviance, 0), most, slips.GAP**2)
 
     def balanced(self, noise: Array) -> "Squared":
-        """The likelihood of outputs with these variances, so that none drowns another."""
-        if len(noise) == 1:
+        """The likelihood of outputs with these variances, so that none drowns another.
+
+        A loss that believes every row is plain least squares, and stays so.
+        """
+        if len(noise) == 1 or self.slips is None:
             return self
         level = noise.mean() + jnp.finfo(noise.dtype).tiny * _MOST_EMPHASIS
         return replace(self, emphasis=level / jnp.maximum(noise, level / _MOST_EMPHASIS))

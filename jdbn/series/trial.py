@@ -17,6 +17,7 @@ from jdbn.series.model import NARXModel
 from jdbn.series.record import LagTable, Record
 
 _STEPS = 1000  # of each run: many times the memory of a plant that a few lags can model
+_CLEARLY = 0.95  # a learner that is itself linear ties with the linear model
 _SIMULATES = 0.8  # of y's spread; a run that decays to the mean of a chaotic series scores one
 _HEAD_START = 1.25  # the learner is the better guess over a few steps, so a near tie is its win
 
@@ -33,7 +34,8 @@ def tried(model: NARXModel, record: Record, table: LagTable) -> tuple[NARXModel,
     with jax.default_matmul_precision("highest"):
         x = model.lags.differenced(past_u, past_y)
         line = linear.ridge(x, table.y, table.pool)
-        wanders = _at_edges(model, past_u, past_y, table) < deviation(line(x) - table.y, table.pool)
+        bar = _CLEARLY * deviation(line(x) - table.y, table.pool)
+        wanders = _at_edges(model, past_u, past_y, table) < bar
         model = replace(model, linear=line, wanders=wanders.all().astype(x.dtype))
 
         def run(fallback: Array) -> Array:
