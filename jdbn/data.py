@@ -46,7 +46,7 @@ class Data:
     bare: Array | None = field(default=None, kw_only=True)
     resumed: bool = field(default=False, kw_only=True, metadata=static().metadata)
 
-    caution = 1.0  # multiplies the evidence that the gate asks of a network
+    caution = 1.0  # multiplies the evidence that the gate asks, and the penalty on noisy data
     reach = None  # in ranges, if inputs are to be believed further out than a `Box` would
 
     @property

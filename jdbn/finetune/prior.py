@@ -28,6 +28,8 @@ def strength(problem: Problem, now: Point, aim: Aim) -> Array:
     noise = m**2 / (m + _CLEAN) if isinstance(aim.loss, Squared) else _LABEL_NOISE
     if not problem.data.resumed:
         noise = jnp.minimum(noise, ((now.age + 1) / _WARM_UP) ** 3)
+    # Much of the noise of a noisy series is drift, which a network would chase.
+    noise *= problem.data.caution ** jnp.minimum(noise, 1)
     return noise * tempered(aim.weights).sum() / aim.weights.sum()
 
 
