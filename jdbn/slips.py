@@ -21,7 +21,7 @@ def limit(sizes: Array, most: Array, gap: float = GAP) -> Array:
     """
     count = min(int(sizes.shape[-1] ** 0.5 / _RARITY + 0.5), sizes.shape[-1] - 1)
     # If XLA merges the slices below into `top_k`, it no longer knows it, and sorts every row.
-    top = lax.optimization_barrier(lax.top_k(sizes, count + 1))[0]
+    top = lax.optimization_barrier(lax.top_k(sizes, count + 1)[0])
     apart = (top[..., :-1] > gap * top[..., 1:]) & (jnp.arange(count) < most[..., None])
     return jnp.where(apart & (top[..., 1:] > 0), gap * top[..., 1:], jnp.inf).min(
         -1, initial=jnp.inf

@@ -78,11 +78,18 @@ class _Search:
 
 
 def descend(
-    problem: Problem, propose: Propose, steps: int, patience: int, penalty: Array | float = 0.0
+    problem: Problem,
+    propose: Propose,
+    steps: int,
+    patience: int,
+    penalty: Array | float = 0.0,
+    least: int = 0,
 ) -> tuple[Network, TuneInfo]:
     """Descend for up to `steps` steps, and keep the point with the least validation loss.
 
-    It stops after `patience` steps with no new best. If `fit` split the validation rows off
+    It keeps at least `least` steps, and stops after `patience` with no new best.
+
+    If `fit` split the validation rows off
     itself, they choose only if there are enough, and then join a few last steps. One loop runs
     both phases, to compile only once.
     """
@@ -96,7 +103,7 @@ def descend(
         # The first step fits the output layer from nothing: that is no trend to follow.
         now = replace(now, velocity=now.velocity * (count > 1))
 
-        better = ~stops | (_gain(problem, now, search.best, data.judges) > 0)
+        better = ~stops | (count <= least) | (_gain(problem, now, search.best, data.judges) > 0)
         best = select(choosing & better, now, search.best)
         both = jnp.stack([data.weights, data.judges])
         record = jnp.append(jax.vmap(data.error, (None, 0))(now.outputs, both), objective)

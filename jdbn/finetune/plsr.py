@@ -61,7 +61,8 @@ class PLSR:
         work = f"PLSR with {units} hidden units on targets of shape {data.y.shape}"
         checks.size(work, max(units, data.y.shape[1]) * data.y.size, "use Backprop or FrozenPLSR")
         problem = Problem(network, data)
-        return descend(problem, partial(self._sweep, problem), self.sweeps, self.patience)
+        sweep, least = partial(self._sweep, problem), prior.least_sweeps(problem)
+        return descend(problem, sweep, self.sweeps, self.patience, least=least)
 
     def _sweep(self, problem: Problem, now: Point, aim: Aim) -> Step:
         data, theta, loss, weights = problem.data, aim.theta, aim.loss, aim.weights

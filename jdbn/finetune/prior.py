@@ -33,6 +33,11 @@ def strength(problem: Problem, now: Point, aim: Aim) -> Array:
     return noise * tempered(aim.weights).sum() / aim.weights.sum()
 
 
+def least_sweeps(problem: Problem) -> int:
+    """A classifier that stops before its penalty is whole is too sure of itself."""
+    return 0 if isinstance(problem.data.loss, Squared) or problem.data.resumed else _WARM_UP
+
+
 def decay(problem: Problem, theta: Array) -> Array:
     """Each weight's share of the penalty.
 

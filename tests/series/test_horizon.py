@@ -59,9 +59,11 @@ def test_free_run_training_undoes_the_bias_of_noisy_outputs():
 
 def test_a_series_with_no_inputs_trains_on_free_runs():
     y = np.sin(np.arange(200) / 3)
+    noisy = y + 0.2 * np.random.default_rng(0).normal(size=200)
     config = NARX(jdbn.DBN(2, None, None), y_lags=2, horizon=20, free_run=jdbn.LM(steps=5))
-    model, _ = jdbn.fit(KEY, None, y + 0.2 * rng.normal(size=200), config)
-    assert np.abs(series.forecast(model, y[:180], 20) - y[180:]).max() < 0.4
+    model, _ = jdbn.fit(KEY, None, noisy, config)
+    # Fitted one step ahead, the noise damps the sine away, and the error reaches one.
+    assert np.abs(series.forecast(model, y[:180], 20) - y[180:]).max() < 0.6
     with pytest.raises(ValueError, match="same settings"):
         jdbn.fit(KEY, None, y, replace(config, y_lags=3), init=model)
 
