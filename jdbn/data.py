@@ -103,7 +103,7 @@ class Data:
         return replace(self, weights=jnp.where(held, 0, pool), validation=jnp.where(held, pool, 0))
 
     def keeping(self, rows: Array) -> "Data":
-        """No weight of either kind on any other row, and no target."""
+        """The data with zero weights and targets outside `rows`."""
         y = jnp.where(rows[:, None], self.y, 0)
         return replace(self, y=y, weights=self.weights * rows, validation=self.validation * rows)
 
@@ -112,7 +112,7 @@ class Data:
         return copies.originals(jnp.concatenate([self.x, self.y], 1), self.pool > 0)
 
     def merged(self) -> "Data":
-        """Each row's copies as its weight, so that no split can part them."""
+        """Copies merged into one row with their summed weight, so that no split parts them."""
         weights = jnp.zeros_like(self.weights).at[self.originals()].add(self.pool)
         return replace(self, weights=weights, validation=self.validation * (self.share is None))
 

@@ -21,7 +21,7 @@ def settled(outputs: Array, baseline: Array, data: Data) -> Array:
     """Whether more validation rows would be unlikely to change the verdict.
 
     Rows count by their share of the baseline's loss: if rare events rule it, few rows count.
-    A gain that is clear but for the data's `caution` calls for more rows too.
+    Evidence between `_CLEAR` and that threshold times the caution calls for more rows too.
     """
     loss, every = data.loss, data.weights + data.validation
     deviances = loss.deviances(baseline, data.y)

@@ -15,7 +15,7 @@ from jdbn.network import Layer
 from jdbn.scaling import inverse, moments
 
 _PENALTIES = np.logspace(-7, 2, 28)  # as shares of the largest eigenvalue
-_LONE = 1e-2  # of the mean of `1 - h`: a row a hundred times as free as the others
+_LONE = 1e-2  # of the mean of `1 - h`; below it, a row has a leverage of nearly one
 _LOGISTIC_STEPS = 150
 
 

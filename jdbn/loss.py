@@ -10,7 +10,7 @@ from jdbn import slips
 from jdbn.tree import pytree
 
 _MOST_EMPHASIS = 1e3  # beyond it, float32 loses the noisy outputs in the steps for the clean ones
-_HEAVIEST = 10.0  # times the geometric mean, which leaves bootstrap weights as they are
+_HEAVIEST = 10.0  # times the geometric mean, which few bootstrap weights reach
 _NORMAL_KURTOSIS = 3  # so the squares of n normal errors have n / 3 effective rows
 
 
@@ -59,7 +59,7 @@ class Squared:
     def balanced(self, noise: Array) -> "Squared":
         """The likelihood of outputs with these variances, so that none drowns another.
 
-        A loss that believes every row is plain least squares, and stays so.
+        With `slips=None`, as under `robust=False`, it stays plain least squares.
         """
         if len(noise) == 1 or self.slips is None:
             return self

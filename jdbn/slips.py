@@ -1,4 +1,4 @@
-"""Slips: lone values far beyond all the others. A tail or a regime has neighbours, and is none."""
+"""Slips are isolated outliers. The values of a long tail or a rare regime have neighbours."""
 
 from typing import Any
 

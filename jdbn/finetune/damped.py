@@ -87,11 +87,9 @@ def descend(
 ) -> tuple[Network, TuneInfo]:
     """Descend for up to `steps` steps, and keep the point with the least validation loss.
 
-    It keeps at least `least` steps, and stops after `patience` with no new best.
-
-    If `fit` split the validation rows off
-    itself, they choose only if there are enough, and then join a few last steps. One loop runs
-    both phases, to compile only once.
+    It keeps at least `least` steps, and stops after `patience` with no new best. Validation rows
+    that `fit` split off itself choose the step only if there are `_FEWEST_TO_STOP` of them, and
+    then join a few last steps. One loop runs both phases, to compile only once.
     """
     data = problem.data
     stops = (data.validation > 0).sum() >= (1 if data.share is None else _FEWEST_TO_STOP)

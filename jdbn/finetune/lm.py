@@ -36,7 +36,8 @@ class LM:
         steps: The most steps before the best one is chosen.
         penalty: The first cost of the squared weights, in scaled units.
         evidence: Whether each step moves the penalty toward the value that the data supports.
-        patience: It stops after this many steps with no better validation loss.
+        patience: It stops after this many steps with no better validation loss. That needs
+            validation rows that you named, or at least 200 that `fit` split off.
     """
 
     steps: int = static(100)

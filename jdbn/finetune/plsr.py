@@ -42,7 +42,8 @@ class PLSR:
         components: The most PLS components in a sweep.
         penalty: The strength of the weight penalty, which also follows the error on held-out
             rows, so that noisy data is regularised and clean data is not.
-        patience: It stops after this many sweeps with no better validation loss.
+        patience: It stops after this many sweeps with no better validation loss. That needs
+            validation rows that you named, or at least 200 that `fit` split off.
     """
 
     sweeps: int = static(30)

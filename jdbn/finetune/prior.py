@@ -34,7 +34,7 @@ def strength(problem: Problem, now: Point, aim: Aim) -> Array:
 
 
 def least_sweeps(problem: Problem) -> int:
-    """A classifier that stops before its penalty is whole is too sure of itself."""
+    """The fewest sweeps to keep. A classifier that stops within the warm-up is overconfident."""
     return 0 if isinstance(problem.data.loss, Squared) or problem.data.resumed else _WARM_UP
 
 
