@@ -5,26 +5,26 @@ import typing
 
 from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, recipes, search, selection, series
 from jdbn.api import features, fit, predict, predict_proba, predict_std
-from jdbn.augment import LWDA
-from jdbn.checks import FitError
-from jdbn.data import Data
-from jdbn.dbn import DBN
-from jdbn.ensemble import Ensemble
-from jdbn.finetune.backprop import Backprop
-from jdbn.finetune.frozen import FrozenPLSR
-from jdbn.finetune.lm import LM
-from jdbn.finetune.plsr import PLSR
-from jdbn.finetune.protocol import FineTuner, TuneInfo
-from jdbn.learner import Learner
-from jdbn.network import Layer, Network
-from jdbn.pretrain import FanIn, Glorot, train_stack
-from jdbn.rbf import RBF
+from jdbn.core.checks import FitError
+from jdbn.core.tree import pytree, static
+from jdbn.data.dataset import Data
+from jdbn.dbn.augment import LWDA
+from jdbn.dbn.config import DBN
+from jdbn.dbn.finetune.backprop import Backprop
+from jdbn.dbn.finetune.frozen import FrozenPLSR
+from jdbn.dbn.finetune.lm import LM
+from jdbn.dbn.finetune.plsr import PLSR
+from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
+from jdbn.dbn.pretrain import FanIn, Glorot, train_stack
+from jdbn.learners.learner import Learner
+from jdbn.learners.network import Layer, Network
+from jdbn.learners.storage import load, save
+from jdbn.many.ensemble import Ensemble
+from jdbn.many.stacking import stack, trim
+from jdbn.many.sweeps import SweepResult, sweep
+from jdbn.rbf.config import RBF
 from jdbn.rbm import CD
 from jdbn.series import NARX
-from jdbn.stacking import stack, trim
-from jdbn.storage import load, save
-from jdbn.sweeps import SweepResult, sweep
-from jdbn.tree import pytree, static
 
 if typing.TYPE_CHECKING:
     from jdbn import plot as plot

@@ -7,13 +7,15 @@ from typing import Any
 import jax
 from jax import Array
 
-from jdbn import checks, frames, learner
-from jdbn.data import VALIDATION
-from jdbn.dbn import DBN
-from jdbn.progress import shown
-from jdbn.promotion import standard_promotion
-from jdbn.schema import SchemaModel, with_schema
-from jdbn.starts import architecture
+from jdbn.core import checks
+from jdbn.core.progress import shown
+from jdbn.core.promotion import standard_promotion
+from jdbn.data import convert, frames
+from jdbn.data.dataset import VALIDATION
+from jdbn.data.schema import SchemaModel, with_schema
+from jdbn.dbn.config import DBN
+from jdbn.dbn.starts import architecture
+from jdbn.learners import learner
 
 _DEFAULT = DBN()
 
@@ -103,7 +105,7 @@ def _apply(model: Any, method: str, x: Any) -> Any:
         raise ValueError(f"{type(model).__name__} is not a model that has {method}{hint}")
     schema = getattr(model, "schema", None)
     if schema is None:
-        return _call(model, method, checks.table("x", x, training=False), False)
+        return _call(model, method, convert.table("x", x, training=False), False)
     return _call(model, method, schema.check(x), schema.is_row(x))
 
 

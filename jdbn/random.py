@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn.promotion import standard_promotion
+from jdbn.core.promotion import standard_promotion
 
 IMPL = "threefry2x32"  # the type of the keys that `fold` gives
 _GOLDEN = np.uint32(0x9E3779B9)

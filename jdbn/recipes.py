@@ -18,18 +18,18 @@ from typing import Any
 
 import optax
 
-from jdbn.augment import LWDA
-from jdbn.dbn import DBN
+from jdbn.dbn.augment import LWDA
+from jdbn.dbn.config import DBN
+from jdbn.dbn.finetune.backprop import Backprop
+from jdbn.dbn.finetune.frozen import FrozenPLSR
+from jdbn.dbn.pretrain import FanIn, Glorot
 from jdbn.emd import MEEMD
-from jdbn.finetune.backprop import Backprop
-from jdbn.finetune.frozen import FrozenPLSR
-from jdbn.pretrain import FanIn, Glorot
-from jdbn.rbf import RBF
+from jdbn.learners.wrapper import with_settings
+from jdbn.rbf.config import RBF
 from jdbn.rbm import CD, Continuous, VariableRate
 from jdbn.search import PSO, Annealing, Greedy, LayerWise, WeightedError
 from jdbn.selection import ICSMVC, VertexCover
 from jdbn.series import NARX
-from jdbn.wrapper import with_settings
 
 __all__ = [
     "bp_dbn",

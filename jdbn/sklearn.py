@@ -11,10 +11,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jdbn import api, checks, learner
-from jdbn.data import VALIDATION
-from jdbn.dbn import DBN
-from jdbn.wrapper import with_settings
+from jdbn import api
+from jdbn.core import checks
+from jdbn.data import convert
+from jdbn.data.dataset import VALIDATION
+from jdbn.dbn.config import DBN
+from jdbn.learners import learner
+from jdbn.learners.wrapper import with_settings
 
 __all__ = ["DBNClassifier", "DBNRegressor"]
 
@@ -65,9 +68,9 @@ class _Estimator(BaseEstimator):
             raise ValueError("validation must be a fraction: to name the rows, use jdbn.fit")
         weights = 1.0 if weights is None else weights
         weights = np.full(len(x), weights) if np.isscalar(weights) else weights
-        if not np.any(checks.numeric("sample_weight", weights)):
+        if not np.any(convert.numeric("sample_weight", weights)):
             raise ValueError("sample_weight is zero for every row: give some a positive weight")
-        weights = checks.row_weights("sample_weight", weights, len(x))
+        weights = convert.row_weights("sample_weight", weights, len(x))
         key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
         x, y, weights = (_padded(values, _bucket(*x.shape)) for values in (x, y, weights))
         fitted = api.fit(key, x, y, config, weights=weights, validation=self.validation)
@@ -100,7 +103,7 @@ class DBNRegressor(RegressorMixin, _Estimator):
         config = self._learner()
         if learner.classes(config):
             raise ValueError("config has classes: use DBNClassifier")
-        return self._fit(config, x, checks.numeric("y", y), sample_weight)
+        return self._fit(config, x, convert.numeric("y", y), sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in y's units and shape."""

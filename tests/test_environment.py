@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import jdbn
-from jdbn import emd, machine, parallel, pls, rbm, selection, series
+from jdbn import emd, parallel, pls, rbm, selection, series
+from jdbn.core import machine
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).uniform(size=(64, 2))

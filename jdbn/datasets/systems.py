@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.data import convert
 from jdbn.datasets.split import Split, split_rows
 
 _STEPS = 10  # Runge-Kutta steps between two samples
@@ -103,7 +104,7 @@ def _windows(series: np.ndarray, lags: int, train: int, spacing: int = 1) -> Spl
 
 
 def _state(start: Any, shape: tuple[int, ...]) -> np.ndarray:
-    state = np.asarray(checks.numeric("start", start), float)
+    state = np.asarray(convert.numeric("start", start), float)
     if state.shape != shape or not np.isfinite(state).all():
         raise ValueError(f"start={start!r}: give finite numbers of shape {shape}")
     return state

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jdbn import checks
+from jdbn.core import checks
 from jdbn.datasets.files import extra, fetch, read_csv
 from jdbn.datasets.split import Split, split_rows
 

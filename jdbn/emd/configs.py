@@ -8,10 +8,10 @@ from typing import Any
 
 from jax import Array
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
 from jdbn.emd.methods import check_screening, check_sifting, check_trials, eemd, emd, meemd
 from jdbn.emd.parts import Parts
-from jdbn.tree import pytree, static
 
 
 @pytree

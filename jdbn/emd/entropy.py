@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
 from jdbn.emd.parts import signals
-from jdbn.promotion import standard_promotion
 
 _MAX_ORDER = 9
 _CELLS = 2**20  # of the histograms and patterns held at once

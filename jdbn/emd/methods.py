@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, random
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
 from jdbn.emd.entropy import check_patterns, permutation_entropy
 from jdbn.emd.parts import Parts, signals, split
 from jdbn.emd.trials import mean_modes
-from jdbn.promotion import standard_promotion
 
 
 @standard_promotion

@@ -7,8 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, frames
-from jdbn.tree import pytree
+from jdbn.core.tree import pytree
+from jdbn.data import convert, frames
 
 
 @pytree
@@ -32,13 +32,13 @@ def signals(x: Any) -> Array:
     """`x` as a floating array of shape (..., samples), finite wherever its values are known."""
     if frames.column_names(x) is not None:
         raise ValueError("x is a data frame: give one column, or x.to_numpy().T for all of them")
-    x = checks.numeric("x", x)
+    x = convert.numeric("x", x)
     if x.ndim == 0 or x.shape[-1] == 0:
         raise ValueError(f"x has shape {x.shape}: give a signal, with time on the last axis")
     if x.ndim > 1 and x.shape[-1] == 1:
         raise ValueError(f"x has shape {x.shape}, but time is the last axis: give x[..., 0]")
     columns = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).T
-    return checks.table("x", columns, training=x.size > 0).T.reshape(x.shape)
+    return convert.table("x", columns, training=x.size > 0).T.reshape(x.shape)
 
 
 def split(x: Array, method: Callable[[Array], tuple[Array, Array]]) -> Parts:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from jdbn.tree import select
+from jdbn.core.tree import select
 
 
 class Knot(NamedTuple):

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.core.numerics import ceil_div
 from jdbn.emd.sifting import peel
 
 _SERIES = 32, 128  # enough to fill the vector units, and the most that still helps
@@ -47,5 +48,5 @@ def mean_modes(
 
 def _chunks(jobs: int, limit: int) -> Array:
     """Job numbers in the fewest equal rows of at most `limit`."""
-    rows = -(-jobs // limit)
-    return jnp.arange(rows * -(-jobs // rows)).reshape(rows, -1)
+    rows = ceil_div(jobs, limit)
+    return jnp.arange(rows * ceil_div(jobs, rows)).reshape(rows, -1)

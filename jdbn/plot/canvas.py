@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot, ticker
 
-from jdbn import checks
+from jdbn.data import convert
 
 PLAIN: Any = {"parse_math": False, "usetex": False}
 """Options for users' text, in which `$` is only a character."""
@@ -22,7 +22,7 @@ def sheet(figure: Any, width: float, height: float) -> Any:
 
 def floats(name: str, value: Any) -> np.ndarray:
     """`value` in NumPy. It may hold NaN, which is left undrawn, but must not be empty."""
-    array = np.asarray(checks.numeric(name, value), float)
+    array = np.asarray(convert.numeric(name, value), float)
     if not array.size:
         raise ValueError(f"{name} has shape {array.shape}: there is nothing to draw")
     return array

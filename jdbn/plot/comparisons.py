@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.many.sweeps import SweepResult
 from jdbn.plot.canvas import PLAIN, error_scale, floats, inmost, sheet, whole_ticks
-from jdbn.sweeps import SweepResult
 
 
 def sweep(result: SweepResult, scores: Any = None, *, most: int = 30, figure: Any = None) -> Any:

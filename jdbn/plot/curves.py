@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from matplotlib import dates
 
-from jdbn import frames
-from jdbn.dbn import DBNInfo
+from jdbn.data import frames
+from jdbn.dbn.config import DBNInfo
+from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.emd import Parts
-from jdbn.finetune.protocol import TuneInfo
 from jdbn.plot.canvas import PLAIN, at_most, error_scale, floats, sheet, whole_ticks
 from jdbn.rbm import CDInfo
 

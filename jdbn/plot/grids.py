@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
-from jdbn import checks
+from jdbn.core import checks
 from jdbn.plot.canvas import PLAIN, floats, inmost, sheet
 from jdbn.rbm import RBM, RBMStack
 from jdbn.selection import SelectionInfo

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.linalg import dot
+from jdbn.core.linalg import dot
+from jdbn.core.numerics import reciprocal
 
 _SQUARINGS = 24  # enough to part singular values that differ by one in a million
 
@@ -12,11 +13,6 @@ _SQUARINGS = 24  # enough to part singular values that differ by one in a millio
 def epsilon(array: Array) -> float:
     """The relative spacing of the numbers that `array` can hold."""
     return float(jnp.finfo(array.dtype).eps)
-
-
-def reciprocal(value: Array) -> Array:
-    """`1 / value`, but zero with a zero gradient at zero."""
-    return jnp.where(value == 0, 0, 1 / jnp.where(value == 0, 1, value))
 
 
 def root(value: Array) -> Array:

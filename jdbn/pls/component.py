@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.linalg import dot
+from jdbn.core.linalg import dot
 from jdbn.pls.algebra import epsilon
 from jdbn.pls.scaling import Scaling
 

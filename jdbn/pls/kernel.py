@@ -8,18 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks
-from jdbn.host import in_place
-from jdbn.linalg import dot
-from jdbn.pls.algebra import (
-    epsilon,
-    in_any_member,
-    leading_direction,
-    reciprocal,
-    reject,
-    rescaled,
-    root,
-)
+from jdbn.core import checks
+from jdbn.core.linalg import dot
+from jdbn.core.numerics import reciprocal
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import select
+from jdbn.data.schema import Schema
+from jdbn.pls.algebra import epsilon, in_any_member, leading_direction, reject, rescaled, root
 from jdbn.pls.component import (
     Component,
     Sizes,
@@ -28,13 +23,11 @@ from jdbn.pls.component import (
     rounding_variance,
     significant,
 )
+from jdbn.pls.in_place import in_place
 from jdbn.pls.model import PLS, build
 from jdbn.pls.routes import Route, direct, streamed, through_gram
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, measure
-from jdbn.promotion import standard_promotion
-from jdbn.schema import Schema
-from jdbn.tree import select
 
 _CACHED_ENTRIES = 2**17
 

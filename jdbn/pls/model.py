@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks
-from jdbn.linalg import dot
-from jdbn.pls.algebra import reciprocal
+from jdbn.core import checks
+from jdbn.core.linalg import dot
+from jdbn.core.numerics import reciprocal
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree
+from jdbn.data.schema import Schema
 from jdbn.pls.component import Component, Sizes
 from jdbn.pls.scaling import Scaling
-from jdbn.promotion import standard_promotion
-from jdbn.schema import Schema
-from jdbn.tree import pytree
 
 
 @pytree

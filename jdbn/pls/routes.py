@@ -8,7 +8,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn.linalg import dot, inner
+from jdbn.core.linalg import dot, inner
+from jdbn.core.numerics import ceil_div
 from jdbn.pls.component import Sizes
 from jdbn.pls.rows import Rows, total
 from jdbn.pls.scaling import Scaler, Scaling, standardised
@@ -64,7 +65,7 @@ def _moments(rows: Rows, scaling: Scaling) -> tuple[Array, Array, Array]:
     XLA does not know that `XᵀX` is symmetric, so only the blocks of one triangle are computed.
     """
     features = rows.x.shape[1]
-    count = min(-(-features // _BLOCK_WIDTH), _MOST_BLOCKS)
+    count = min(ceil_div(features, _BLOCK_WIDTH), _MOST_BLOCKS)
     spans = [slice(*ends) for ends in pairwise(features * i // count for i in range(count + 1))]
     mean, gain, unit = scaling.x
 

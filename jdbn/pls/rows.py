@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks, frames
-from jdbn.host import InPlace, window
-from jdbn.schema import Schema
+from jdbn.core.numerics import ceil_div
+from jdbn.data import convert, frames
+from jdbn.data.schema import Schema
+from jdbn.pls.in_place import InPlace, window
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ class Rows(NamedTuple):
 def training_rows(x: Any, y: Any, weights: Any) -> tuple[Rows, Schema]:
     """A user's training data, checked, and what a model remembers of it."""
     weights = checked_weights(weights, x, y)
-    inputs, targets = checks.table("x", x, weights), checks.table("y", y, weights)
+    inputs, targets = convert.table("x", x, weights), convert.table("y", y, weights)
     return paired(inputs, targets, weights), Schema.of(x, y)
 
 
@@ -59,7 +60,7 @@ def checked_weights(weights: Any, x: Any, y: Any) -> Array | None:
     frames.require_same_rows(x=x, y=y, weights=weights)
     if weights is None:
         return None
-    return checks.row_weights("weights", weights, checks.row_count("y", y))
+    return convert.row_weights("weights", weights, convert.row_count("y", y))
 
 
 def paired(x: Array, y: Array, weights: Array | None) -> Rows:
@@ -72,7 +73,7 @@ def paired(x: Array, y: Array, weights: Array | None) -> Rows:
 def total(term: Callable[[Rows], T], rows: Rows) -> T:
     """`term(rows)` for a term that sums over rows, taken in chunks that stay in the cache."""
     count, width = len(rows.y), rows.x.shape[1] + rows.y.shape[1]
-    chunks = -(-count // max(_CHUNK_ROWS, _CHUNK_ENTRIES // width))
+    chunks = ceil_div(count, max(_CHUNK_ROWS, _CHUNK_ENTRIES // width))
     if chunks <= 1 and not isinstance(rows.x, InPlace):
         return term(rows)
     size = (count - 1) // chunks

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.pls.algebra import epsilon, reciprocal, root
+from jdbn.core.numerics import reciprocal
+from jdbn.pls.algebra import epsilon, root
 from jdbn.pls.rows import Rows, total
 
 

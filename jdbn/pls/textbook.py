@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks
-from jdbn.linalg import dot
-from jdbn.pls.algebra import epsilon, reciprocal, reject, rescaled, root, unit
+from jdbn.core import checks
+from jdbn.core.linalg import dot
+from jdbn.core.numerics import reciprocal
+from jdbn.core.promotion import standard_promotion
+from jdbn.data.schema import Schema
+from jdbn.pls.algebra import epsilon, reject, rescaled, root, unit
 from jdbn.pls.component import Component, Sizes, is_rounding, rounding_variance, significant
 from jdbn.pls.model import PLS, build
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import measure
-from jdbn.promotion import standard_promotion
-from jdbn.schema import Schema
 
 
 @standard_promotion

@@ -8,15 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn import checks, frames
-from jdbn.linalg import dot, inner
-from jdbn.pls.algebra import reciprocal
+from jdbn.core import checks
+from jdbn.core.linalg import dot, inner
+from jdbn.core.numerics import reciprocal
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree
+from jdbn.data import convert, frames
+from jdbn.data.schema import Schema
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
 from jdbn.pls.rows import Rows, checked_weights, paired, total, training_rows
-from jdbn.promotion import standard_promotion
-from jdbn.schema import Schema
-from jdbn.tree import pytree
 
 
 @pytree
@@ -35,7 +36,7 @@ def errors(model: PLS, x: Any, y: Any, *, weights: Any = None) -> Array:
     NaN. No prediction is stored, so the memory needed does not grow with the rows.
     """
     weights = checked_weights(weights, x, y)
-    targets = checks.table("y", model.schema.paired(x, y), weights, training=False)
+    targets = convert.table("y", model.schema.paired(x, y), weights, training=False)
     if targets.shape[1] != len(model.y_mean) or not len(targets):
         raise ValueError(f"y has shape {targets.shape}: give rows of {len(model.y_mean)} targets")
     return _errors(model, paired(model.schema.check(x, used=weights), targets, weights))

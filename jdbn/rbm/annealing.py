@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks, random
-from jdbn.linalg import dot
-from jdbn.promotion import standard_promotion
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.linalg import dot
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree
 from jdbn.rbm.model import RBM, drive, require_energy, states
 from jdbn.rbm.training import checked_rows
 from jdbn.rbm.units import Bernoulli
-from jdbn.tree import pytree
 
 
 @pytree

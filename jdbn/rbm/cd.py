@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, random
-from jdbn.promotion import standard_promotion
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.numerics import reciprocal
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import cast, pytree
 from jdbn.rbm.model import RBM, downward, gibbs, hidden_mean, sample_hidden, states
 from jdbn.rbm.settings import CD
 from jdbn.rbm.units import Masked, adapted
-from jdbn.scaling import inverse
-from jdbn.tree import cast, pytree
 
 _SMALL_PRODUCT = 2**22
 
@@ -83,7 +84,7 @@ def cd_step(
     w, a, b = _contrast(thinned, v, fantasy, shares)
     gradient = w - config.weight_decay * params.w, a, b
     if config.centred:
-        mix = shares * inverse(shares.sum())  # a whole batch may have no weight
+        mix = shares * reciprocal(shares.sum())  # a whole batch may have no weight
         gradient = _centred(gradient, mix @ v, mix @ hidden_mean(params, v))
     (w, a, b), factors = _velocity(state, gradient, config)
     visible = adapted(params.visible, v, fantasy, shares)

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, random
-from jdbn.promotion import standard_promotion
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree
+from jdbn.data.scaling import Scaler
 from jdbn.rbm.model import RBM, gibbs, hidden_mean, sample_visible, states, visible_mean
-from jdbn.scaling import Scaler
-from jdbn.tree import pytree
 
 
 @pytree

@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array, lax
 from jax.nn import logsumexp
 
-from jdbn import checks
-from jdbn.promotion import standard_promotion
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.data import convert
 from jdbn.rbm.model import RBM, drive, free_energy, require_energy, states
 from jdbn.rbm.units import Bernoulli
 
@@ -90,6 +91,6 @@ def _sum_over_flips(params: RBM, v: Array) -> Array:
 def _observed(params: RBM, v: Any) -> Array:
     """`v` as states that have a probability, which grey values of binary units do not."""
     binary = isinstance(params.visible, Bernoulli) and not checks.traced(v)
-    if binary and not np.isin(checks.numeric("v", v), (0, 1)).all():
+    if binary and not np.isin(convert.numeric("v", v), (0, 1)).all():
         raise ValueError("v must hold only 0 and 1 to have a likelihood: binarise it")
     return states("v", v, params.a)

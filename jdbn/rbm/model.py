@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn import checks, random
-from jdbn.linalg import dot
-from jdbn.promotion import standard_promotion
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.linalg import dot
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree
+from jdbn.data import convert
 from jdbn.rbm.units import Bernoulli, Units
-from jdbn.tree import pytree
 
 
 @pytree
@@ -123,7 +125,7 @@ def downward(params: RBM, h: Any) -> Array:
 
 def states(name: str, value: Any, biases: Array) -> Array:
     """`value` as states of the layer that has these biases."""
-    array = jnp.asarray(checks.numeric(name, value), biases.dtype)
+    array = jnp.asarray(convert.numeric(name, value), biases.dtype)
     require_width(name, array, biases)
     return array
 

@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, rates
-from jdbn.tree import pytree, static
+from jdbn.core import checks, rates
+from jdbn.core.tree import pytree, static
 
 DEFAULT_RATE = 0.01  # usual for minibatches of tens of rows
 

@@ -8,16 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn import checks, frames, random
-from jdbn.host import InPlace, in_place, take, window
-from jdbn.loss import average
-from jdbn.progress import tick
-from jdbn.promotion import standard_promotion
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.numerics import average, even_parts
+from jdbn.core.progress import tick
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import all_finite, pytree
+from jdbn.data import convert, frames
 from jdbn.rbm.cd import CDState, cd_init, cd_step
 from jdbn.rbm.model import RBM, require_width
 from jdbn.rbm.settings import CD, DEFAULT_RATE
 from jdbn.rbm.units import Masked
-from jdbn.tree import all_finite, pytree
 
 _LARGEST_WEIGHT = 1e3  # bounded units never overflow, so divergence shows only as size
 
@@ -50,7 +51,7 @@ def train(
         raise ValueError(f"config={config!r}: give jdbn.CD(...)")
     v, weights, sound = checked_rows(params.visible, v, weights)
     require_width("v", v, params.a)
-    params, info = run(key, params, in_place(v), _without_idle_momentum(config), weights)
+    params, info = run(key, params, v, _without_idle_momentum(config), weights)
     if checks.traced(sound):
         info = replace(info, ok=info.ok & sound)
     checks.require_ok(info, DIVERGED)
@@ -58,24 +59,21 @@ def train(
 
 
 @jax.jit
-def run(
-    key: Array, params: RBM, v: Array | InPlace, config: CD, weights: Array | None
-) -> tuple[RBM, CDInfo]:
+def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) -> tuple[RBM, CDInfo]:
     """`train`, on arrays that have been checked."""
     count, dtype = v.shape[0], params.a.dtype
-    batches = -(-count // config.batch_size)
-    size = -(-count // batches)
+    batches, size = even_parts(count, config.batch_size)
     if weights is None:
         weights = jnp.ones(count, dtype)
     else:
-        v = jnp.where(weights[:, None] > 0, window(v, 0, count), 0)
+        v = jnp.where(weights[:, None] > 0, v, 0)
     # Slots past the last row repeat it with no share, so that every row counts the same.
     shares = jnp.pad(weights * (batches / weights.sum()), (0, batches * size - count))
 
     def step(state: CDState, batch: tuple[Array, ...]) -> tuple[CDState, Array]:
         key, rows, shares, progress = batch
         settings = _stable(config.at(progress, config.epochs * batches), params)
-        return cd_step(key, state, take(v, rows), settings, shares)
+        return cd_step(key, state, v.at[rows].get(mode="clip"), settings, shares)
 
     def order(number: Array | int) -> Array:
         """It is drawn an epoch ahead, or XLA would draw it again for each use."""
@@ -91,8 +89,8 @@ def run(
         tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
         return (state, order(number + 1)), errors.mean()
 
-    params = _with_biases(params, window(v, 0, count), weights)
-    start = cd_init(params, window(v, 0, size), config), order(0)
+    params = _with_biases(params, v, weights)
+    start = cd_init(params, v[:size], config), order(0)
     (state, _), error = lax.scan(epoch, start, jnp.arange(config.epochs))
     ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
     return state.params, CDInfo(ok, error[-1], error)
@@ -135,11 +133,11 @@ def checked_rows(units: Any, v: Any, weights: Any) -> tuple[Array, Array | None,
     """A user's rows and their weights, and for traced rows whether `units` can hold them."""
     frames.require_same_rows(v=v, weights=weights)
     if weights is not None:
-        weights = checks.row_weights("weights", weights, checks.row_count("v", v))
-    v = checks.table("v", v, weights)
+        weights = convert.row_weights("weights", weights, convert.row_count("v", v))
+    v = convert.table("v", v, weights)
     if not hasattr(units, "bounds"):
         return v, weights, True
-    (low, high), xp = units.bounds, checks.arrays(v, weights)
+    (low, high), xp = units.bounds, checks.array_namespace(v, weights)
     used = True if weights is None else xp.asarray(weights)[:, None] > 0
     least = xp.asarray(v).min(where=used, initial=np.inf)
     most = xp.asarray(v).max(where=used, initial=-np.inf)

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, random
-from jdbn.tree import pytree, static
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
 
 _GAINS = 0.1, 10.0  # the rule divides by gain², so a gain near zero would jump without bound
 

@@ -9,14 +9,16 @@ import numpy as np
 from jax import Array
 from tqdm import tqdm
 
-from jdbn import checks, random
-from jdbn.data import Data
-from jdbn.dbn import DBN
-from jdbn.model import Model
-from jdbn.promotion import standard_promotion
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree, static
+from jdbn.data import convert
+from jdbn.data.dataset import Data
+from jdbn.dbn.config import DBN
+from jdbn.learners.network_model import Model
 from jdbn.search.scoring import Trainer, table
 from jdbn.search.trials import Bounds, Measure, Structure, Trials
-from jdbn.tree import pytree, static
 
 
 @pytree
@@ -153,7 +155,7 @@ def _run(key: Array, search: Search, measure: Measure) -> tuple[list[Structure],
 
 
 def _measures(value: Any) -> np.ndarray:
-    values = np.ravel(checks.numeric("the objective's value", value))
+    values = np.ravel(convert.numeric("the objective's value", value))
     if len(values) not in (1, 2):
         raise ValueError(
             f"the objective gave {len(values)} numbers: give a score, or (score, reconstruction)"

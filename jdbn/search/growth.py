@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
 from jdbn.search.base import Search
 from jdbn.search.rules import Bisection, Increments, WeightedError
 from jdbn.search.trials import Structure, Trials
-from jdbn.tree import pytree, static
 
 
 @pytree

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
 from jdbn.search.trials import Bounds
-from jdbn.tree import pytree, static
 
 Score = Callable[[list[int]], np.ndarray]
 

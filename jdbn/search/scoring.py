@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, learner, parallel, random
-from jdbn.data import VALIDATION, Data
-from jdbn.dbn import DBN, DBNInfo
-from jdbn.model import Model
+from jdbn import parallel, random
+from jdbn.core import checks
+from jdbn.core.tree import take
+from jdbn.data.dataset import VALIDATION, Data
+from jdbn.dbn.config import DBN, DBNInfo
+from jdbn.learners import learner
+from jdbn.learners.network_model import Model
+from jdbn.many.stacking import trim
 from jdbn.search.trials import Structure
-from jdbn.stacking import trim
-from jdbn.tree import take
 
 _DEEPEST = 32  # compilation grows with the depth
 
@@ -44,13 +46,22 @@ class Trainer:
         self, key: Array, config: DBN, data: Data, width: int, depth: int, seeds: int
     ) -> None:
         _require_fit(data, width, depth)
-        self._depth, self._named = depth, data.share is None and bool(data.validation.any())
-        self._share = VALIDATION if data.share is None else float(data.share)
+        self._depth, self._named = (
+            depth,
+            data.validation_fraction is None and bool(data.validation.any()),
+        )
+        self._share = (
+            VALIDATION if data.validation_fraction is None else float(data.validation_fraction)
+        )
         ranking = _ranking_rows(random.fold(key, 0), data)
         # The second set of held rows is empty, so that a refit runs the candidates' program.
         held = np.stack([ranking, 0 * ranking])
         padded = replace(config, hidden=(width,) * depth)
-        self._shared = padded, replace(data, weights=data.pool, share=self._share), held
+        self._shared = (
+            padded,
+            replace(data, weights=data.refit_weights, validation_fraction=self._share),
+            held,
+        )
         keys = (random.fold(key, 1 + seed) for seed in range(seeds))
         self._words = np.stack([jax.random.key_data(key) for key in keys])
         self._runner: parallel.Runner | None = None
@@ -70,7 +81,7 @@ class Trainer:
         """The fit to return, from the best structures in order. With none, a failed fit."""
         if not finalists:
             failed = next(iter(self._fits.values()))
-            spoiled = failed.model.spoiled_unless(jnp.array(False))
+            spoiled = failed.model.nan_unless(jnp.array(False))
             return failed._replace(model=spoiled, error=np.inf)
         if self._named:
             return self._fits[finalists[0]]
@@ -102,7 +113,9 @@ def table(structures: list[Structure], depth: int) -> np.ndarray:
 def _fit(member: tuple[Array, Array, Array], config: DBN, data: Data, held: Array) -> Any:
     widths, words, refit = member
     key = jax.random.wrap_key_data(words, impl=random.IMPL)
-    return learner.run_without(key, replace(config, widths=widths), data, held[refit], data.share)
+    return learner.run_without(
+        key, replace(config, widths=widths), data, held[refit], data.validation_fraction
+    )
 
 
 def _reconstruction(fit: Fit) -> float:
@@ -113,7 +126,7 @@ def _reconstruction(fit: Fit) -> float:
 def _ranking_rows(key: Array, data: Data) -> np.ndarray:
     """The weights of the validation rows. If there are none, some are drawn for ranking alone."""
     if not data.validation.any():
-        data = learner.ready(key, replace(data, share=VALIDATION))
+        data = learner.ready(key, replace(data, validation_fraction=VALIDATION))
     if not data.validation.any():
         rows = np.count_nonzero(data.weights)
         raise ValueError(f"{rows} rows are too few to rank structures on: fit the DBN itself")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jdbn import checks
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
 from jdbn.search.base import Search
 from jdbn.search.trials import Structure, Trials
-from jdbn.tree import pytree, static
 
 _LAYER_MOVES = 0.25  # the share of annealing's moves that add or drop a layer
 _FASTEST = 0.3  # a particle's step, as a share of each range

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jdbn import random
-from jdbn.scaling import inverse
+from jdbn.core.numerics import reciprocal
 from jdbn.selection.grids import pair_scores
 
 
@@ -44,5 +44,5 @@ def _beats_shuffles(trials: Array) -> Array:
 
     Each target is measured against its own mean, so that a rare class counts like a common one.
     """
-    lift = (trials * inverse(trials.mean(1, keepdims=True))).max(2)
+    lift = (trials * reciprocal(trials.mean(1, keepdims=True))).max(2)
     return lift[:, 0] > lift[:, 1:].max(1, initial=0)

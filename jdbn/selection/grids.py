@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.core.tree import take
 from jdbn.selection.partition import Runs, equipartition, part_of, runs
-from jdbn.tree import take
 
 CLUMP_FACTOR = 15
 """The number of candidate edges for each column of a grid."""

@@ -7,15 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbn import checks, learner, random
-from jdbn.data import Data
-from jdbn.dbn import DBN
-from jdbn.schema import Schema
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
+from jdbn.data.dataset import Data
+from jdbn.data.schema import Schema
+from jdbn.dbn.config import DBN
+from jdbn.learners import learner
+from jdbn.learners.wrapper import Wrapper
 from jdbn.selection.evidence import Evidence, gather
 from jdbn.selection.mic import MAX_ROWS
 from jdbn.selection.rules import VertexCover
-from jdbn.tree import pytree, static
-from jdbn.wrapper import Wrapper
 
 _MOST_SEARCHES = 100_000  # of the grids of 1000 rows: about ten minutes on one core
 

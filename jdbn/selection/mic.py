@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, frames
-from jdbn.promotion import standard_promotion
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.data import convert, frames
 from jdbn.selection.grids import pair_scores
 
 MAX_ROWS = 50_000
@@ -31,7 +32,7 @@ def mic(x: Any, y: Any, *, weights: Any = None) -> Array:
     frames.require_same_rows(x=x, y=y, weights=weights)
     x, y = _ranks("x", x), _ranks("y", y)
     used = _used(weights, len(x))
-    left, right = checks.table("x", x, used), checks.table("y", y, used)
+    left, right = convert.table("x", x, used), convert.table("y", y, used)
     i, j = np.indices((left.shape[1], right.shape[1]))
     j += left.shape[1]
     scores = _scores(jnp.hstack([left, right]), used, np.stack([i, j]), np.stack([j, i]))
@@ -44,7 +45,7 @@ def mic_matrix(x: Any, *, weights: Any = None) -> Array:
     frames.require_same_rows(x=x, weights=weights)
     x = _ranks("x", x)
     used = _used(weights, len(x))
-    table = checks.table("x", x, used)
+    table = convert.table("x", x, used)
     scores = _scores(table, used, *np.indices((table.shape[1],) * 2))
     return jnp.maximum(scores, scores.T)
 
@@ -55,13 +56,15 @@ def _scores(table: Array, used: Any, i: np.ndarray, j: np.ndarray) -> Array:
 
 def _used(weights: Any, rows: int) -> Any:
     return (
-        np.ones(rows, bool) if weights is None else checks.row_weights("weights", weights, rows) > 0
+        np.ones(rows, bool)
+        if weights is None
+        else convert.row_weights("weights", weights, rows) > 0
     )
 
 
 def _ranks(name: str, value: Any) -> Any:
     """Concrete values become their ranks, which float32 holds exactly, so a cast adds no ties."""
-    array = checks.numeric(name, value)
+    array = convert.numeric(name, value)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}: give at least one row of values")
     if len(array) > MAX_ROWS:

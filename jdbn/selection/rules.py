@@ -7,7 +7,7 @@ A rule is called with `joined`, a symmetric boolean matrix with a false diagonal
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.tree import pytree
+from jdbn.core.tree import pytree
 
 EXACT = 16
 """The most joined inputs whose subsets are all tried."""

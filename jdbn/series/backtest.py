@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jdbn import api, checks, learner
-from jdbn.dbn import DBN
-from jdbn.promotion import standard_promotion
+from jdbn import api
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import pytree
+from jdbn.dbn.config import DBN
+from jdbn.learners import learner
 from jdbn.series import reading
-from jdbn.series.lags import present
+from jdbn.series.narx.lags import present
 from jdbn.series.predict import ahead
-from jdbn.tree import pytree
 
 _LINEAR = DBN(hidden=(1,), pretrain=None, finetune=None)  # its gate keeps the linear start
 

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, frames
-from jdbn.promotion import standard_promotion
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.data import convert, frames
 from jdbn.series import reading, timeline
-from jdbn.series.lags import present
-from jdbn.series.model import leading, mean
+from jdbn.series.narx.lags import present
+from jdbn.series.narx.model import leading, mean
 
 
 class DivergenceError(checks.FitError):
@@ -40,7 +41,7 @@ def one_step(model: Any, u: Any, y: Any = None) -> Any:
     results = []
     for inputs, outputs in reading.records(u, y):
         if outputs is None:
-            outputs = np.full((checks.row_count("u", inputs), own.outputs.inputs), np.nan, "f")
+            outputs = np.full((convert.row_count("u", inputs), own.outputs.inputs), np.nan, "f")
         tables = reading.aligned(inputs, outputs, (own.schema, own.outputs))
         results.append(ahead(model, *tables, 1))
     return results if reading.several(u if y is None else y) else results[0]
@@ -61,7 +62,7 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
         raise ValueError("u is None: for a model with no inputs, use jdbn.series.forecast")
     if y_start is not None and not own.outputs.is_row(y_start):
         frames.require_same_rows(u=u, y_start=y_start)
-    u = reading.table("u", u, own.schema, checks.row_count("u", u))
+    u = reading.table("u", u, own.schema, convert.row_count("u", u))
     if y_start is None and not own.lags.reads_y:
         return one_step(model, u)
     y_start = np.zeros((0, own.outputs.inputs)) if y_start is None else y_start
@@ -96,7 +97,7 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
         else:
             frames.require_same_rows(u=given[0], y=given[1])
     padding = (len(y), 0) if only_future else (0, rows - len(u))
-    u = checks.arrays(u).pad(u, (padding, (0, 0)), constant_values=np.nan)
+    u = checks.array_namespace(u).pad(u, (padding, (0, 0)), constant_values=np.nan)
     return _run(model, u, y, len(y))
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jdbn import checks, frames
-from jdbn.schema import Schema
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
+from jdbn.data import convert, frames
+from jdbn.data.schema import Schema
 from jdbn.series import timeline
-from jdbn.tree import pytree, static
 
 NEEDS_PAST = (
     "this model reads past values of y, so predict and predict_std do not apply: use "
@@ -68,8 +69,8 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
     """One record's u and y as tables of one length. In training, `used` flags the rows to keep."""
     y_table = table("y", y, known[1], used=used)
     rows = len(y_table)
-    if u is not None and checks.row_count("u", u) != rows:
-        raise ValueError(f"u has {checks.row_count('u', u)} rows and y {rows}: they must match")
+    if u is not None and convert.row_count("u", u) != rows:
+        raise ValueError(f"u has {convert.row_count('u', u)} rows and y {rows}: they must match")
     frames.require_same_rows(u=u, y=y)
     return table("u", u, known[0], rows, used), y_table
 
@@ -77,14 +78,14 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
 def table(name: str, value: Any, schema: SeriesSchema, rows: int = 0, used: Any = None) -> Any:
     """`value` as (rows, columns), with NaN in its gaps. No inputs are `rows` rows of nothing."""
     if not schema.inputs:
-        if value is not None and 0 not in checks.shape(name, value):
+        if value is not None and 0 not in convert.shape(name, value):
             raise ValueError(f"{name} was given, but the model has no inputs: give None")
         return np.zeros((rows, 0), np.float32)
     if value is None:
         raise ValueError(f"{name} is None, but the model reads {schema.inputs} column(s) of it")
     timeline.require_step(name, value, schema.step)
     value = schema.ordered(value, name)
-    array = checks.numeric(name, value)
+    array = convert.numeric(name, value)
     present = None
     if array.ndim in (1, 2) and not checks.traced(array, used):
         present = ~np.isnan(np.asarray(array)).any(tuple(range(1, array.ndim)))
@@ -94,8 +95,8 @@ def table(name: str, value: Any, schema: SeriesSchema, rows: int = 0, used: Any 
             raise ValueError(f"{name} holds only NaN in column {column!r}: drop it")
         present &= True if used is None else np.asarray(used)
     training = used is not None and (present is None or bool(present.any()))
-    result = checks.table(name, value, used if present is None else present, training=training)
+    result = convert.table(name, value, used if present is None else present, training=training)
     result = schema.sized(result, name)
     if used is None:
         return result
-    return checks.arrays(result, used).where(used[:, None], result, np.nan)
+    return checks.array_namespace(result, used).where(used[:, None], result, np.nan)

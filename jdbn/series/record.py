@@ -7,13 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import checks, data, frames, random
-from jdbn.data import Data
+from jdbn import random
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static
+from jdbn.data import convert, dataset, frames
+from jdbn.data.dataset import Data
 from jdbn.series import reading
-from jdbn.series.lags import Lags, present
-from jdbn.series.model import mean
+from jdbn.series.narx.lags import Lags, present
+from jdbn.series.narx.model import mean
 from jdbn.series.reading import Schemas, SeriesSchema
-from jdbn.tree import pytree, static
 
 _BLOCKS = 5
 
@@ -78,7 +80,7 @@ class Record(Data):
 
     def score(self, model: Any, weights: Array | None = None) -> Array:
         """The RMSE of a model's predictions one step ahead, or in free runs."""
-        weights = self.judges if weights is None else weights
+        weights = self.eval_weights if weights is None else weights
 
         def predicted(one: Any) -> Array:
             if self.horizon is None:
@@ -98,7 +100,7 @@ class Record(Data):
         rank = jnp.cumsum(used & self.scored)
         return used & (rank > jnp.ceil((1 - share) * rank[-1] - 1e-3))
 
-    def deal(self, key: Array, rows: int, folds: int) -> np.ndarray:
+    def assign_folds(self, key: Array, rows: int, folds: int) -> np.ndarray:
         """Folds as blocks of time."""
         return np.arange(rows) * folds // rows
 
@@ -117,7 +119,7 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
     if y is None:
         raise ValueError("y is None: give the series to model; it is u that may be None")
     records = reading.records(u, y)
-    rows = sum(checks.row_count("y", y) for _, y in records)
+    rows = sum(convert.row_count("y", y) for _, y in records)
     if rows == 0:
         raise ValueError("y has no rows")
     frames.require_same_rows(y=y, weights=weights, validation=validation)
@@ -125,20 +127,20 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
     pair = isinstance(validation, tuple) or (isinstance(validation, list) and len(records) == 1)
     if pair and len(validation) == 2:
         records += reading.records(*validation)
-        extra = sum(checks.row_count("y", y) for _, y in records) - rows
-        weights = checks.arrays(weights).append(weights, np.ones(extra))
+        extra = sum(convert.row_count("y", y) for _, y in records) - rows
+        weights = checks.array_namespace(weights).append(weights, np.ones(extra))
         validation = np.arange(rows + extra) >= rows
     elif isinstance(validation, list | tuple):
         validation = _per_row("validation", validation, rows)
 
     known = known or reading.schemas(*records[0])
-    lengths = [checks.row_count("y", y) for _, y in records]
-    used = checks.arrays(weights).split(weights > 0, np.cumsum(lengths)[:-1])
+    lengths = [convert.row_count("y", y) for _, y in records]
+    used = checks.array_namespace(weights).split(weights > 0, np.cumsum(lengths)[:-1])
     tables = [reading.aligned(*r, known, keep) for r, keep in zip(records, used, strict=True)]
-    x, y = (checks.arrays(parts).concatenate(parts) for parts in zip(*tables, strict=True))
+    x, y = (checks.array_namespace(parts).concatenate(parts) for parts in zip(*tables, strict=True))
     dtype = np.promote_types(x.dtype, y.dtype)
     blank = np.zeros((len(y), 1), dtype)
-    plain = vars(data.build(blank, blank, weights, validation))
+    plain = vars(dataset.build(blank, blank, weights, validation))
     own = {"x": x.astype(dtype), "y": y.astype(dtype), "schema": known[0], "outputs": known[1]}
     age: Any = np.concatenate([np.arange(length) for length in lengths])
     return Record(**plain | own, age=age, scored=present(y), horizon=None)
@@ -147,5 +149,7 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
 def _per_row(name: str, value: Any, rows: int) -> Any:
     """Weights for the joined records, given as one vector or as one for each record."""
     if isinstance(value, list | tuple) and value and np.ndim(value[0]):
-        value = checks.arrays(value).concatenate([checks.numeric(name, part) for part in value])
-    return checks.row_weights(name, value, rows)
+        value = checks.array_namespace(value).concatenate(
+            [convert.numeric(name, part) for part in value]
+        )
+    return convert.row_weights(name, value, rows)

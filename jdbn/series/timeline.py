@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jdbn import frames
+from jdbn.data import frames
 
 _NUMBERS = "integer", "floating"
 _DATES = "period", "date", "datetime", "datetime64"

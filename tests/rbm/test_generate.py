@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jdbn import rbm
-from jdbn.scaling import Scaler
+from jdbn.data.scaling import Scaler
 
 KEY = jax.random.key(0)
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import jdbn
 from jdbn import CD, rbm
-from jdbn.tree import take
+from jdbn.core.tree import take
 
 KEY = jax.random.key(0)
 CONFIG = CD(epochs=60, batch_size=32, learning_rate=0.3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jdbn
-from jdbn import linear
+from jdbn.learners import linear
 
 
 @jdbn.pytree
@@ -28,7 +28,7 @@ class Ridge:
     """A learner from outside the package that compiles in a moment, and tells what it saw."""
 
     def fit(self, key, data):
-        model = Line(linear.ridge(data.x, data.y, data.pool))
+        model = Line(linear.ridge(data.x, data.y, data.refit_weights))
         score = data.score(model)
         return model, Fitted(jnp.isfinite(score), score, data.weights, data.validation)
 

@@ -1,0 +1,1 @@
+"""Pytrees, numerics and checks that know nothing of data or models."""

@@ -1,0 +1,1 @@
+"""What every learner and model is, and the parts that they share."""

@@ -1,0 +1,184 @@
+"""`sweep`: fit every config with every seed, and score them all on the same rows."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+from tqdm import tqdm
+
+from jdbn import parallel, random
+from jdbn.core import checks
+from jdbn.core.promotion import standard_promotion
+from jdbn.core.tree import take
+from jdbn.data.dataset import VALIDATION, Data
+from jdbn.data.schema import with_schema
+from jdbn.learners import learner
+from jdbn.many.stacking import stack
+from jdbn.many.sweeps import programs
+from jdbn.many.sweeps.checkpoint import Checkpoint
+from jdbn.many.sweeps.grouping import groups
+from jdbn.many.sweeps.result import SweepResult, measured
+
+
+@standard_promotion
+def sweep(
+    key: Array,
+    x: Any,
+    y: Any,
+    configs: Any,
+    seeds: int = 1,
+    *,
+    weights: Any = None,
+    validation: Any = VALIDATION,
+    unlabelled: Any = None,
+    folds: int | None = None,
+    score: Callable[[Any, Any, Any], Any] | None = None,
+    mesh: Mesh | None = None,
+    workers: int | None = None,
+    chunk: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> SweepResult:
+    """Fit each config `seeds` times, on every core or device.
+
+    No member sees the rows that it is scored on: each splits its own stopping rows off the rest.
+
+    Args:
+        configs: A learner, a list of them, or a dict that names them. Their kinds may differ.
+        seeds: Fits of each config. Seed j has the same key for every config.
+        weights: As for `fit`.
+        validation: The rows to score on: a fraction, a row mask or `(x, y)`.
+        unlabelled: As for `fit`.
+        folds: Score by this many folds of cross-validation instead.
+        score: `score(model, x, y)`, lower being better, in place of RMSE or the error rate.
+        mesh: The devices to use; by default, all of this host's. If it spans hosts, each must
+            make the same call, and each gets the whole result.
+        workers: The threads on one CPU; by default, as many as its cores and memory allow.
+        chunk: The most members between checkpoints, and on an accelerator at once.
+        checkpoint: A folder for finished chunks. The same call then resumes from it.
+        progress: Whether to show a bar; by default, on a terminal.
+    """
+    if checks.traced(key, x, y, configs, weights):
+        raise ValueError("sweep runs on the host: under jit or vmap, use jdbn.fit and jdbn.stack")
+    checks.key(key)
+    checks.count("seeds", seeds)
+    if chunk is not None:
+        checks.count("chunk", chunk)
+    names, configs = _named(configs)
+    if len({type(learner.reader(config)) for config in configs}) > 1:
+        raise ValueError("configs mix series and tables: wrap the latter in NARX(config, y_lags=0)")
+    kinds = {learner.classes(config): config for config in configs}
+    arguments = x, y, weights, validation, unlabelled
+    prepared = {
+        kind: learner.prepare(c, *arguments).comparing(configs) for kind, c in kinds.items()
+    }
+    data = next(iter(prepared.values()))
+    held = _scoring_weights(random.fold(key, 0), data, folds)
+    keys = jax.vmap(random.fold, (None, 0))(random.fold(key, 1), np.arange(seeds))
+    words = np.asarray(jax.random.key_data(keys))
+
+    shape = len(configs), seeds, len(held)
+    grouped = groups(configs)
+    leaders = (configs[group[0]] for group in grouped)
+    code = (list(programs.describe(c, prepared[learner.classes(c)])) for c in leaders)
+    store = Checkpoint(checkpoint, chain((configs, data, words, held), code))
+    fits = {int(i): fit for ids, batch in store.read() for i, fit in _members(ids, batch)}
+    began, compiling = time.perf_counter(), 0.0
+    hidden = None if progress is None else not progress
+    with tqdm(total=int(np.prod(shape)), initial=len(fits), unit="fit", disable=hidden) as bar:
+        for group in grouped:
+            every = np.arange(np.prod(shape)).reshape(shape)[group]
+            left = ~np.isin(every, list(fits))
+            if not left.any():
+                continue
+            ids, (which, seed, fold) = every[left], np.nonzero(left)
+            config = configs[group[0]]
+            shared = prepared[learner.classes(config)], held
+            if learner.on_host(config):
+                chunks = _looped(config, words[seed], fold, shared)
+            else:
+                start = time.perf_counter()
+                batch = take(jax.device_get(stack(configs[i] for i in group)), which)
+                members = batch, words[seed], fold
+                runner = parallel.Runner(_fit, members, shared, mesh, chunk, workers=workers)
+                chunks, compiling = runner.chunks(), compiling + time.perf_counter() - start
+            for results in chunks:
+                done, ids = np.split(ids, [len(results[-1])])
+                store.write(done[0], (done, results))
+                fits.update(_members(done, results))
+                bar.update(len(done))
+
+    models, infos, errors = (np.empty(shape, kind) for kind in (object, object, float))
+    for index, fit in fits.items():
+        models.flat[index], infos.flat[index], errors.flat[index] = fit
+    if score is not None:
+        for fold, rows in enumerate(held > 0):
+            sound = np.isfinite(errors[..., fold])
+            errors[..., fold] = measured(score, models[..., fold], sound, *data.rows(rows))
+    running = time.perf_counter() - began - compiling
+    private = models, infos, score, data.schema
+    return SweepResult(names, configs, errors, keys, held > 0, compiling, running, *private)
+
+
+def _named(configs: Any) -> tuple[list[str], list[Any]]:
+    configs = [configs] if hasattr(configs, "fit") else configs
+    pairs = configs.items() if isinstance(configs, Mapping) else [(c, c) for c in configs]
+    if not pairs:
+        raise ValueError("configs is empty: give at least one")
+    for _, config in pairs:
+        checks.plug_in("a config", config, "fit")
+    return [str(name) for name, _ in pairs], [config for _, config in pairs]
+
+
+def _scoring_weights(key: Array, data: Data, folds: int | None) -> np.ndarray:
+    """For each fold, the weights of the rows that it is scored on."""
+    merged, originals = _merged(data)
+    if folds is None:
+        held = np.asarray(_split(merged, key).validation)[None] > 0
+        if not held.any():
+            raise ValueError("sweep has no rows to score on: raise validation, or give folds")
+    else:
+        checks.count("folds", folds, least=2)
+        used = np.flatnonzero(merged.weights)
+        if data.validation_fraction is None or folds > len(used):
+            raise ValueError(
+                f"folds={folds} needs as many distinct rows, and no validation rows of your own"
+            )
+        labels = np.full(len(originals), -1)
+        labels[used] = data.assign_folds(key, len(used), folds)
+        held = labels == np.arange(folds)[:, None]
+    return np.asarray(data.weights + data.validation) * held[:, np.asarray(originals)]
+
+
+@jax.jit
+def _merged(data: Data) -> tuple[Data, Array]:
+    return data.merged(), data.originals()
+
+
+@jax.jit
+def _split(data: Data, key: Array) -> Data:
+    return data.split(key)
+
+
+def _fit(member: tuple[Any, Any, Any], data: Data, held: Any) -> tuple[Any, Any, Array]:
+    """One member's model, info and error, which is infinite if it failed."""
+    config, words, fold = member
+    key = jax.random.wrap_key_data(words, impl=random.IMPL)
+    model, info, error = learner.run_without(key, config, data, held[fold], VALIDATION)
+    return with_schema(model, data.schema), info, error
+
+
+def _looped(config: Any, words: Any, folds: Any, shared: Any) -> Iterator[Any]:
+    """A host learner's members, each as a chunk of one."""
+    for word, fold in zip(words, folds, strict=True):
+        yield jax.tree.map(lambda leaf: np.asarray(leaf)[None], _fit((config, word, fold), *shared))
+
+
+def _members(ids: Any, batch: Any) -> Iterator[tuple[int, Any]]:
+    return ((int(index), take(batch, n)) for n, index in enumerate(ids))

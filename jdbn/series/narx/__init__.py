@@ -1,0 +1,1 @@
+"""`NARX`: a model of a series that reads a fixed number of its past values."""

@@ -1,0 +1,258 @@
+"""`NARX`: any learner, on the lags of a series."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbn import parallel, random
+from jdbn.core import checks
+from jdbn.core.tree import pytree, static, take
+from jdbn.data import box
+from jdbn.data.dataset import Data
+from jdbn.data.losses import Squared
+from jdbn.data.scaling import Scaler
+from jdbn.data.schema import Schema
+from jdbn.dbn.config import DBN
+from jdbn.dbn.finetune.lm import LM
+from jdbn.learners import learner
+from jdbn.learners.wrapper import Wrapper
+from jdbn.many.ensemble import fit_members
+from jdbn.series import record
+from jdbn.series.narx import horizon, runs, trial
+from jdbn.series.narx.lags import Lags, earlier, present
+from jdbn.series.narx.model import NARXModel, leading
+from jdbn.series.record import LagTable, Record
+
+
+@pytree
+class NARXInfo:
+    """How a fit went.
+
+    Attributes:
+        ok: Whether the data and the fit were sound.
+        score: RMSE on the validation rows: one step ahead, or in free runs of the horizon.
+        persistence: The same for repeating the last measured value, which a model should beat.
+        rows: How many rows had a target and all their lags.
+        inner: The learner's own info; with a decomposition, one for each part.
+        free_run: With a horizon, the `TuneInfo` of the training on free runs.
+        simulation: RMSE in free runs of up to 1,000 steps: on validation rows that you named, or
+            else on the whole record. It is None with no lags of y, or with a decomposition.
+    """
+
+    ok: Array
+    score: Array
+    persistence: Array
+    rows: Array
+    inner: Any
+    free_run: Any = None
+    simulation: Array | None = None
+
+
+@pytree
+class NARX(Wrapper):
+    """`y[t] = f(y[t-1], ..., y[t-y_lags], u[t-delay], ..., u[t-delay-u_lags+1])`.
+
+    Fit it with `jdbn.fit(key, u, y, narx)`, where u may be None. NaN marks a gap, and a list of
+    arrays is several records.
+
+    Attributes:
+        config: The learner of f.
+        y_lags: How many past values of y it reads. With none, it is a soft sensor.
+        u_lags: How many values of u it reads.
+        delay: How many steps old the latest of those is.
+        horizon: If given, training goes on with the error of free runs of this many steps.
+        decompose: A decomposition such as `jdbn.emd.MEEMD()`, applied to the window before each
+            row. Each part then has a learner of its own, and their forecasts are summed.
+        change: Whether the learner predicts the change from the last value, which follows trends.
+        free_run: The `LM` that trains on free runs.
+        real: Set by `jdbn.stack`: the real numbers within `y_lags` and `u_lags`.
+    """
+
+    config: Any = DBN()
+    y_lags: int = static(4)
+    u_lags: int = static(1)
+    delay: int = static(0)
+    horizon: int | None = static(None)
+    decompose: Any = None
+    change: bool = static(True)
+    free_run: LM = LM(steps=60)
+    real: Any = None
+
+    def __post_init__(self) -> None:
+        checks.plug_in("config", self.config, "fit")
+        if learner.classes(self.config) or learner.reader(self.config):
+            raise ValueError("NARX wraps a regression on a table: not a classifier, nor a NARX")
+        for name in ("y_lags", "u_lags", "delay"):
+            checks.count(name, getattr(self, name), least=0)
+        if self.horizon is not None:
+            checks.count("horizon", self.horizon)
+        if not isinstance(self.free_run, LM):
+            raise ValueError(f"free_run={self.free_run!r}: only jdbn.LM(...) trains on free runs")
+        if self.decompose is not None:
+            checks.plug_in("decompose", self.decompose, "decompose")
+            if self.horizon is not None or not 0 < self.y_lags <= self.decompose.window:
+                raise ValueError(
+                    f"decompose needs no horizon, and y_lags from 1 to its window of "
+                    f"{self.decompose.window}"
+                )
+
+    @property
+    def eager(self) -> bool:
+        """Whether parts or members can run on threads."""
+        return self.decompose is not None or learner.eager(self.config)
+
+    @property
+    def reader(self) -> "NARX":
+        """It reads its own data, as series."""
+        return self
+
+    @staticmethod
+    def padded(configs: list["NARX"]) -> list["NARX"]:
+        """The configs with one padded number of lags, for `jdbn.stack`."""
+        sizes = [(config.y_lags, config.u_lags) for config in configs]
+        if len(set(sizes)) == 1 and len({config.real is None for config in configs}) == 1:
+            return configs
+        y_lags, u_lags = np.max(sizes, 0).tolist()
+        real = [s if c.real is None else c.real for c, s in zip(configs, sizes, strict=True)]
+        return [
+            replace(config, y_lags=y_lags, u_lags=u_lags, real=np.array(lags, np.float32))
+            for config, lags in zip(configs, real, strict=True)
+        ]
+
+    def lags_for(self, inputs: Schema) -> Lags:
+        """The lags that it reads of a series with these inputs."""
+        u_lags = self.u_lags * (inputs.inputs > 0)
+        if not self.y_lags and not u_lags:
+            raise ValueError("NARX has nothing to read: give y_lags, or inputs u and u_lags")
+        window = 0 if self.decompose is None else self.decompose.window
+        return Lags(self.y_lags, u_lags, self.delay, window, self.real)
+
+    def read(self, u: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
+        """The arguments of `jdbn.fit` as a `Record`."""
+        if unlabelled is not None:
+            raise ValueError("NARX takes no unlabelled rows: keep them in place, with NaN in y")
+        return record.build(u, y, weights, validation).comparing([self])
+
+    def scorer(self, u: Any, y: Any, configs: list[Any]) -> Callable[..., Array]:
+        """What scores a sweep's models on another record."""
+
+        @cache
+        def test(*known: Any) -> Record:
+            return record.build(u, y, None, False, known).comparing(configs)
+
+        return lambda model, *_: _score(test(leading(model).schema, leading(model).outputs), model)
+
+    def fit(self, key: Array, data: Data, init: Any = None) -> tuple[NARXModel, NARXInfo]:
+        """The learner's method. Users call `jdbn.fit`."""
+        if not isinstance(data, Record):
+            raise ValueError("only Ensemble can wrap a NARX: put any other wrapper inside it")
+        data = replace(data, horizon=self.horizon)  # a sweep may score on a longer one
+        model, table = _design(key, data, self.lags_for(data.schema), self.decompose, self.change)
+        starts = () if init is None else learner.starts(self.config, self._resumed(init, model))
+        # Where a later step is judged on the validation rows, the learner must not train on them.
+        unseen = replace(table, validation_fraction=None)
+        if self.decompose is not None:
+            shared = key, self.config, unseen, starts
+            inner, infos, ok, _ = fit_members(_part, self.decompose.parts, self.host, *shared)
+            return _summed(replace(model, model=inner), infos, ok.all(), data, table)
+        tuning = self.horizon is not None and self.y_lags > 0
+        inner, info = learner.run(key, self.config, unseen if tuning else table, *starts)
+        model, score, tuned = replace(model, model=inner), info.score, None
+        if tuning:
+            model, tuned = horizon.tuned(model, data, table, self.free_run)
+            score = tuned.score.mean()
+        simulation = None
+        if self.y_lags:
+            model, simulation = trial.tried(model, data, table)
+            if (
+                data.validation_fraction is None
+            ):  # named rows may lie where the linear model stands in
+                score = _score(data, model)
+        result = _info(info.ok, score, info, tuned, data, table)
+        return model, replace(result, simulation=simulation)
+
+    def _resumed(self, init: Any, model: NARXModel) -> Any:
+        """The inner model of `init`, to train further."""
+
+        def form(one: NARXModel) -> Any:
+            columns = [(schema.inputs, schema.columns) for schema in (one.schema, one.outputs)]
+            return jax.tree.structure((one.lags, one.decompose)), one.change, columns
+
+        if not isinstance(init, NARXModel) or form(init) != form(model):
+            raise ValueError("init must be a NARX model with the same settings and columns")
+        return init.model
+
+
+@jax.jit(static_argnums=4)
+def _design(
+    key: Array, data: Record, lags: Lags, decompose: Any, change: bool
+) -> tuple[NARXModel, LagTable]:
+    """A model with no learner's model in it yet, and the split table to fit one on.
+
+    With a decomposition, the table's x and y have a leading axis of parts.
+    """
+    trained = data.within(data.refit_weights)  # no lag reads a validation row that the caller named
+    low, high = jnp.nanmin(trained.y, 0), jnp.nanmax(trained.y, 0)
+    span = Scaler(low / 2 + high / 2, high - low)
+    fence = _input_box(trained.x) if data.x.size else None
+    model = NARXModel(None, lags, decompose, span, data.schema, data.outputs, change, fence)
+
+    past_u, _ = model.pasts(data.x, data.y)
+    parts = model.parts(earlier(jnp.pad(data.y, ((0, 1), (0, 0))), 1, lags.memory))
+    targets = data.y[None] if decompose is None else parts[:, 1:, 0]
+    x, y = model.tables(past_u, parts[:, :-1]), targets - model.base(parts[:, :-1])
+
+    weights = data.refit_weights * trained.usable(lags)
+    validation = (data.weights + data.validation - data.refit_weights) * data.usable(lags)
+    names = None if decompose or lags.real is not None else lags.names(data.schema, data.outputs)
+    schema = Schema(x.shape[-1], names, data.schema.flat)
+    table = LagTable(
+        x[0], y[0], weights, validation, data.validation_fraction, x[0, :0], Squared(), schema
+    )
+    if decompose is not None:
+        return model, replace(learner.ready(key, table), x=x, y=y)
+    bare = (data.refit_weights > 0) & trained.readable(lags) & ~present(data.y)
+    return model, learner.ready(key, replace(table, bare=bare))
+
+
+def _input_box(u: Array) -> box.Box:
+    """The range of u. No value is doubted here, since a pulse may be what drives the plant."""
+    low, high = jnp.nanmin(u, 0), jnp.nanmax(u, 0)
+    return box.Box(low, high, low).reaching(box.REACH)
+
+
+def _part(index: Any, key: Array, config: Any, table: LagTable, starts: Any) -> tuple[Any, Any]:
+    x, y = take((table.x, table.y), index)
+    own = [parallel.member(start, index) for start in starts]
+    return learner.run(random.fold(key, index), config, replace(table, x=x, y=y), *own)
+
+
+@jax.jit
+def _summed(model: NARXModel, infos: Any, ok: Array, data: Record, table: LagTable) -> Any:
+    """The model of parts, and its info."""
+    with jax.default_matmul_precision("highest"):
+        outputs = model.summed(table.x)
+    score = replace(table, y=table.y.sum(0)).error(outputs)
+    return model, _info(ok, score, infos, None, data, table)
+
+
+@jax.jit
+def _info(ok: Any, score: Any, own: Any, tuned: Any, data: Record, table: LagTable) -> NARXInfo:
+    used, last = table.weights + table.validation > 0, earlier(data.y, 1, 1)
+    known = present(last[:, 0])
+    starts = runs.starts(last[..., :0], last, data.y, used & known, data.horizon or 1)
+    held = runs.rejoined(runs.run(lambda _, past: past[:, 0], *starts)[0], len(last))
+    ok &= jnp.isfinite(score)
+    persistence = data.error(held, table.eval_weights * known)
+    return NARXInfo(ok, jnp.where(ok, score, jnp.inf), persistence, used.sum(), own, tuned)
+
+
+@jax.jit
+def _score(test: Record, model: Any) -> Array:
+    return test.score(model)
