@@ -12,6 +12,7 @@ test: $(VENV)/test.installed
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python
 
 $(VENV)/core.installed: pyproject.toml

@@ -6,8 +6,10 @@ import typing
 from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, recipes, search, selection, series
 from jdbn.api import features, fit, predict, predict_proba, predict_std
 from jdbn.core.checks import FitError
+from jdbn.core.info import Info
 from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
+from jdbn.data.losses import CrossEntropy, Huber, Loss, Quantile, Squared
 from jdbn.dbn.augment import LWDA
 from jdbn.dbn.config import DBN
 from jdbn.dbn.finetune.backprop import Backprop
@@ -15,10 +17,14 @@ from jdbn.dbn.finetune.frozen import FrozenPLSR
 from jdbn.dbn.finetune.lm import LM
 from jdbn.dbn.finetune.plsr import PLSR
 from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
-from jdbn.dbn.pretrain import FanIn, Glorot, train_stack
-from jdbn.learners.learner import Learner
+from jdbn.dbn.pretrain import FanIn, Glorot
+from jdbn.dbn.stack import train_stack
+from jdbn.learners.learner import Execution, Learner
+from jdbn.learners.model import Model, WrapperModel
 from jdbn.learners.network import Layer, Network
+from jdbn.learners.running import run
 from jdbn.learners.storage import load, save
+from jdbn.learners.wrapper import Wrapper, with_settings
 from jdbn.many.ensemble import Ensemble
 from jdbn.many.stacking import stack, trim
 from jdbn.many.sweeps import SweepResult, sweep
@@ -39,18 +45,28 @@ __all__ = [
     "PLSR",
     "RBF",
     "Backprop",
+    "CrossEntropy",
     "Data",
     "Ensemble",
+    "Execution",
     "FanIn",
     "FineTuner",
     "FitError",
     "FrozenPLSR",
     "Glorot",
+    "Huber",
+    "Info",
     "Layer",
     "Learner",
+    "Loss",
+    "Model",
     "Network",
+    "Quantile",
+    "Squared",
     "SweepResult",
     "TuneInfo",
+    "Wrapper",
+    "WrapperModel",
     "datasets",
     "emd",
     "features",
@@ -66,6 +82,7 @@ __all__ = [
     "rbf",
     "rbm",
     "recipes",
+    "run",
     "save",
     "search",
     "selection",
@@ -75,6 +92,7 @@ __all__ = [
     "sweep",
     "train_stack",
     "trim",
+    "with_settings",
 ]
 
 

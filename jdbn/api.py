@@ -1,8 +1,7 @@
 """The functions that users call on any learner and any model."""
 
 from contextlib import nullcontext
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 from jax import Array
@@ -10,12 +9,18 @@ from jax import Array
 from jdbn.core import checks
 from jdbn.core.progress import shown
 from jdbn.core.promotion import standard_promotion
+from jdbn.core.types import Table
 from jdbn.data import convert, frames
 from jdbn.data.dataset import VALIDATION
-from jdbn.data.schema import SchemaModel, with_schema
+from jdbn.data.reader import Validation
+from jdbn.data.schema import Predictor
 from jdbn.dbn.config import DBN
-from jdbn.dbn.starts import architecture
-from jdbn.learners import learner
+from jdbn.learners.learner import SupportsFit, as_learner
+from jdbn.learners.model import lacks
+from jdbn.learners.running import run
+
+ModelT = TypeVar("ModelT")
+InfoT = TypeVar("InfoT")
 
 _DEFAULT = DBN()
 
@@ -23,17 +28,17 @@ _DEFAULT = DBN()
 @standard_promotion
 def fit(
     key: Array,
-    x: Any,
-    y: Any,
-    config: learner.Learner = _DEFAULT,
+    x: Table | None,
+    y: Table | None,
+    config: SupportsFit[ModelT, InfoT] = _DEFAULT,
     *,
-    weights: Any = None,
-    validation: Any = VALIDATION,
-    unlabelled: Any = None,
-    init: Any = None,
+    weights: Table | None = None,
+    validation: Validation = VALIDATION,
+    unlabelled: Table | None = None,
+    init: Predictor | None = None,
     progress: bool = False,
-) -> tuple[Any, Any]:
-    """Fit a model, and return it with an info that has `ok` and `score`.
+) -> tuple[ModelT, InfoT]:
+    """Fit a model.
 
     Args:
         key: A JAX random key.
@@ -47,6 +52,9 @@ def fit(
         init: A model to train further. It is returned unless held-out rows show a clear gain.
         progress: Whether to show a bar for the epochs and steps. It needs its own compilation.
 
+    Returns:
+        The model, and the learner's `Info`, which has at least `ok` and `score`.
+
     Raises:
         ValueError: The data or the config is wrong.
         FitError: Training failed. Under a transformation `info.ok` is false instead.
@@ -58,59 +66,115 @@ def fit(
     0.84
     """
     checks.key(key)
-    if init is not None and config is _DEFAULT:
-        config = DBN(**architecture(init))
+    chosen = DBN.like(init) if init is not None and config is _DEFAULT else config
     if schema := getattr(init, "schema", None):
         x, y = schema.ordered(x), frames.in_order("y", y, schema.targets)
-    data = learner.prepare(config, x, y, weights, validation, unlabelled)
-    starts = learner.starts(config, init.model if isinstance(init, SchemaModel) else init)
-    if progress and checks.traced(key, config, data, init):
+    data = as_learner(chosen).reader.read(x, y, weights, validation, unlabelled)
+    data = data.for_comparing([chosen])
+    if progress and checks.traced(key, chosen, data, init):
         raise ValueError("progress=True cannot follow jit or vmap: drop it, or use jdbn.sweep")
     with shown() if progress else nullcontext():
-        model, info = learner.run(key, config, data, *starts)
+        model, info = run(key, chosen, data, init, resplit=True)
     checks.require_ok(info, "training diverged or met non-finite values: lower the learning rates")
-    return with_schema(model, data.schema), info
+    return cast(ModelT, model), info
 
 
 @standard_promotion
-def predict(model: Any, x: Any) -> Array:
-    """Predictions in y's units and shape, or labels. x is a table, or one row."""
+def predict(model: Predictor, x: Table) -> Array:
+    """Predict targets or labels. It is differentiable in x and in the model.
+
+    Args:
+        model: What `fit` returned.
+        x: A table of inputs, or one row. A data frame's columns are matched by name.
+
+    Returns:
+        Predictions in the units and shape of the y of training, or labels.
+
+    >>> import jdbn, numpy as np
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, _ = fit(jax.random.key(0), x, np.sin(x), jdbn.RBF())
+    >>> print(np.asarray(predict(model, [-1.0, 1.0]), float).round(2))
+    [-0.84  0.84]
+    """
     return _apply(model, "predict", x)
 
 
 @standard_promotion
-def predict_proba(model: Any, x: Any) -> Array:
-    """A classifier's probability for each class: (rows, classes)."""
+def predict_proba(model: Predictor, x: Table) -> Array:
+    """A classifier's probability for each class.
+
+    Args:
+        model: A model that was fitted with `classes=`.
+        x: As for `predict`.
+
+    Returns:
+        Probabilities, (rows, classes).
+
+    >>> import jdbn, numpy as np
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, _ = fit(jax.random.key(0), x, x > 0, jdbn.RBF(classes=2))
+    >>> predict_proba(model, [-2.0, 2.0]).round().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
     return _apply(model, "predict_proba", x)
 
 
 @standard_promotion
-def predict_std(model: Any, x: Any) -> Array:
-    """The standard deviation of an ensemble's members, shaped like its predictions."""
+def predict_std(model: Predictor, x: Table) -> Array:
+    """How much an ensemble's members disagree.
+
+    Args:
+        model: A model that an `Ensemble` fitted.
+        x: As for `predict`.
+
+    Returns:
+        The members' standard deviation, shaped like the predictions or the probabilities.
+
+    >>> import jdbn, numpy as np
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, _ = fit(jax.random.key(0), x, np.sin(x), jdbn.Ensemble(jdbn.RBF(), members=3))
+    >>> inside, outside = predict_std(model, [0.0, 6.0])
+    >>> bool(inside < outside)
+    True
+    """
     return _apply(model, "predict_std", x)
 
 
 @standard_promotion
-def features(model: Any, x: Any, layer: int = -1) -> Array:
-    """The activations of one hidden layer, by default the top one: (rows, units)."""
+def features(model: Predictor, x: Table, layer: int = -1) -> Array:
+    """The activations of one hidden layer.
+
+    Args:
+        model: A fitted or pre-trained network.
+        x: As for `predict`.
+        layer: The layer's position, from the bottom up. By default it is the top one.
+
+    Returns:
+        Activations, (rows, units).
+
+    >>> import jdbn, numpy as np
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, _ = fit(jax.random.key(0), x, np.sin(x), jdbn.RBF())
+    >>> features(model, x).shape
+    (200, 30)
+    """
     layers = _apply(model, "features", x)
     if not -len(layers) <= layer < len(layers):
         raise ValueError(f"layer={layer}, but the model has {len(layers)} hidden layers")
     return layers[layer]
 
 
-def _apply(model: Any, method: str, x: Any) -> Any:
+def _apply(model: Predictor, method: str, x: Table) -> Any:
     if not hasattr(model, method):
-        hint = ": fit returns (model, info)" if isinstance(model, tuple) else ""
-        raise ValueError(f"{type(model).__name__} is not a model that has {method}{hint}")
+        lacks(model, method)
     schema = getattr(model, "schema", None)
     if schema is None:
         return _call(model, method, convert.table("x", x, training=False), False)
     return _call(model, method, schema.check(x), schema.is_row(x))
 
 
-@partial(jax.jit, static_argnums=(1, 3))
-def _call(model: Any, method: str, x: Array, single: bool) -> Any:
+@jax.jit(static_argnums=(1, 3))
+def _call(model: Predictor, method: str, x: Array, single: bool) -> object:
     with jax.default_matmul_precision("highest"):
         result = getattr(model, method)(x)
     return jax.tree.map(lambda rows: rows[0], result) if single else result

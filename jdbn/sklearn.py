@@ -1,6 +1,6 @@
 """The scikit-learn face: `DBNRegressor` and `DBNClassifier`. It needs the extra `jdbn[sklearn]`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
@@ -12,11 +12,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jdbn import api
-from jdbn.core import checks
+from jdbn.core.types import Table
 from jdbn.data import convert
 from jdbn.data.dataset import VALIDATION
+from jdbn.data.reader import TableReader
 from jdbn.dbn.config import DBN
-from jdbn.learners import learner
+from jdbn.learners.learner import Config, as_learner
 from jdbn.learners.wrapper import with_settings
 
 __all__ = ["DBNClassifier", "DBNRegressor"]
@@ -31,16 +32,16 @@ class _Estimator(BaseEstimator):
         self,
         hidden: tuple[int, ...] | None = None,
         *,
-        config: Any = None,
+        config: Config | None = None,
         validation: float = VALIDATION,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.hidden = hidden
         self.config = config
         self.validation = validation
         self.random_state = random_state
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """The arguments, and if `deep` the settings of `config`, such as `config__hidden`."""
         params = super().get_params(deep)
         if deep:
@@ -56,14 +57,13 @@ class _Estimator(BaseEstimator):
             self.config = _with_setting(config, name.split("__")[1:], nested[name])
         return self
 
-    def _learner(self) -> Any:
+    def _learner(self) -> Config:
         config = DBN() if self.config is None else self.config
-        checks.plug_in("config", config, "fit")
-        if learner.reader(config):
+        if not isinstance(as_learner(config).reader, TableReader):
             raise ValueError("config reads a series, whose rows must stay in order: use jdbn.fit")
         return config if self.hidden is None else with_settings(config, {"hidden": self.hidden})
 
-    def _fit(self, config: Any, x: Any, y: Any, weights: Any) -> Self:
+    def _fit(self, config: Config, x: np.ndarray, y: np.ndarray, weights: Any) -> Self:
         if isinstance(self.validation, tuple | list) or np.ndim(self.validation):
             raise ValueError("validation must be a fraction: to name the rows, use jdbn.fit")
         weights = 1.0 if weights is None else weights
@@ -77,7 +77,7 @@ class _Estimator(BaseEstimator):
         self.model_, self.info_ = fitted
         return self
 
-    def _apply(self, method: Any, table: Any) -> np.ndarray:
+    def _apply(self, method: Callable[..., jax.Array], table: Table) -> np.ndarray:
         check_is_fitted(self, "model_")
         x: Any = validate_data(self, table, reset=False, dtype=_FLOATS)
         return np.asarray(method(self.model_, _padded(x, _bucket(*x.shape))))[: len(x)]
@@ -95,17 +95,22 @@ class DBNRegressor(RegressorMixin, _Estimator):
     Attributes:
         model_: The fitted model, for `jdbn.save` and `jdbn.features`.
         info_: The fit's info.
+
+    >>> import jdbn
+    >>> x = np.linspace(-3, 3, 200)[:, None]
+    >>> DBNRegressor(config=jdbn.RBF()).fit(x, np.sin(x[:, 0])).predict([[1.0]]).round(2)
+    array([0.84])
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Table | None = None) -> Self:
         """Fit to the rows of X, with y of shape (rows,) or (rows, outputs)."""
         x, y = validate_data(self, X, y, dtype=_FLOATS, multi_output=True, y_numeric=True)
         config = self._learner()
-        if learner.classes(config):
+        if as_learner(config).classes:
             raise ValueError("config has classes: use DBNClassifier")
         return self._fit(config, x, convert.numeric("y", y), sample_weight)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """Predictions in y's units and shape."""
         return self._apply(api.predict, X).astype(float)
 
@@ -118,10 +123,19 @@ class DBNRegressor(RegressorMixin, _Estimator):
 class DBNClassifier(ClassifierMixin, _Estimator):
     """The classifier, with the arguments of `DBNRegressor`. Labels may be of any kind.
 
-    It sets the `classes` of `config` itself. `classes_` orders the columns of `predict_proba`.
+    It sets the `classes` of `config` itself.
+
+    Attributes:
+        classes_: The labels, in the order of the columns of `predict_proba`.
+
+    >>> import jdbn
+    >>> x = np.linspace(-3, 3, 200)[:, None]
+    >>> signs = np.where(x[:, 0] > 0, "plus", "minus")
+    >>> DBNClassifier(config=jdbn.RBF()).fit(x, signs).predict([[1.0]]).tolist()
+    ['plus']
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Table | None = None) -> Self:
         """Fit to the rows of X and their labels y."""
         x, y = validate_data(self, X, y, dtype=_FLOATS)
         check_classification_targets(y)
@@ -133,18 +147,18 @@ class DBNClassifier(ClassifierMixin, _Estimator):
         self.classes_ = classes
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """The likeliest label of each row."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """Each class's probability: (rows, classes)."""
         chances = self._apply(api.predict_proba, X).astype(float)
         return chances / chances.sum(1, keepdims=True)  # to sum to one in float64 too
 
 
-def _settings(prefix: str, config: Any) -> Iterator[tuple[str, Any]]:
+def _settings(prefix: str, config: object) -> Iterator[tuple[str, object]]:
     """Each field of a config, and of the configs within it, under scikit-learn's name for it."""
     for field in fields(config) if is_dataclass(config) else ():
         name, value = f"{prefix}__{field.name}", getattr(config, field.name)
@@ -152,7 +166,7 @@ def _settings(prefix: str, config: Any) -> Iterator[tuple[str, Any]]:
         yield from _settings(name, value)
 
 
-def _with_setting(config: Any, path: list[str], value: Any) -> Any:
+def _with_setting(config: Any, path: list[str], value: object) -> Any:
     """A frozen config with the field at `path` replaced."""
     name, *rest = path
     if rest and hasattr(config, name):

@@ -36,7 +36,7 @@ class Box:
         """The same box with a margin of so many ranges."""
         return replace(self, margin=ranges * (self.high - self.low))
 
-    def slipped(self, x: Array, used: Array) -> Array:
+    def outlier_rows(self, x: Array, used: Array) -> Array:
         """Which of the rows that it was drawn around hold a slip, and are not to be trained on."""
         rows = used & (self.read(x) != x).any(1)
         return rows & (rows.sum() <= _MOST_SLIPPED * used.sum())

@@ -1,73 +1,69 @@
-"""Losses. Each gives a deviance for every row: squared error, or twice the cross-entropy."""
-
-from dataclasses import replace
+"""Losses: what a network is trained to lower, and the error that is reported."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jdbn.core import checks
 from jdbn.core.numerics import average, by_row, deviation, effective_rows
 from jdbn.core.tree import pytree
-from jdbn.data import outliers
+from jdbn.core.types import Scalar
 
-_MOST_EMPHASIS = 1e3  # beyond it, float32 loses the noisy outputs in the steps for the clean ones
+# In units of y's spread. Smaller errors are weighted as this one is, since the secant of a loss
+# with a kink grows without bound near zero.
+_LEAST_ERROR = 0.01
+REWEIGHTINGS = 40  # iteratively reweighted least squares needs about 30 to reach a 5 % quantile
 _NORMAL_KURTOSIS = 3  # so the squares of n normal errors have n / 3 effective rows
 
 
-@pytree
-class Squared:
-    """Squared error.
+class Loss:
+    """The base of every loss. A subclass, under `jdbn.pytree`, needs only `deviances`.
+
+    A regression loss sees outputs and targets that are centred, and scaled to a spread of one. It
+    must be least where they are equal, and rise on either side.
 
     Attributes:
-        units: Each output's size in the user's units, for reporting errors.
-        slips: How many rows may be doubted as slips, or None to believe every row.
-        emphasis: Each output's weight in the deviance.
+        categorical: Whether the outputs are logits, and y is one-hot.
+        quadratic: Whether least squares minimises the loss exactly, with no reweighting.
+
+    >>> import jdbn
+    >>> @jdbn.pytree
+    ... class LogCosh(jdbn.Loss):
+    ...     def deviances(self, outputs, y):
+    ...         return 2 * jnp.log(jnp.cosh(outputs - y))
+    >>> LogCosh().residual(jnp.zeros(1), jnp.full(1, 10.0))
+    Array([1.], dtype=float32)
     """
 
-    units: Array | float = 1.0
-    slips: Array | None = None
-    emphasis: Array | float = 1.0
+    categorical = False
+    quadratic = False
 
     def deviances(self, outputs: Array, y: Array) -> Array:
-        """Each row's loss in each output, with no emphasis."""
-        return (outputs - y) ** 2
-
-    def deviance(self, outputs: Array, y: Array) -> Array:
-        """Each row's loss."""
-        return (self.emphasis * self.deviances(outputs, y)).sum(-1)
+        """The loss of each entry of `outputs`, (..., outputs), on the scale of a squared error."""
+        raise NotImplementedError(f"{type(self).__name__} must define deviances(outputs, y)")
 
     def residual(self, outputs: Array, y: Array) -> Array:
-        """Minus half the deviance's gradient in the outputs."""
-        return self.emphasis * (y - outputs)
+        """Minus half the gradient in the outputs. For squared error, that is `y - outputs`."""
+        return jax.grad(lambda at: -self.deviances(at, y).sum() / 2)(outputs)
 
-    def curvature(self, outputs: Array, change: Array) -> Array:
-        """Half the deviance's Hessian in the outputs, times `change`."""
-        return self.emphasis * change
+    def secant(self, outputs: Array, y: Array) -> Array:
+        """`residual / (y - outputs)`: each entry's weight in reweighted least squares."""
+        errors = y - outputs
+        errors = jnp.where(errors < 0, -1, 1) * jnp.maximum(jnp.abs(errors), _LEAST_ERROR)
+        return self.residual(y - errors, y) / errors
+
+    def curvature(self, outputs: Array, y: Array, change: Array) -> Array:
+        """A positive stand-in for half the Hessian in the outputs, times `change`."""
+        return self.secant(outputs, y) * change
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
-        """The root mean squared error, in the user's units."""
-        each = deviation(outputs - y, weights) * self.units
+        """The score to report, from values in the user's units. By default it is the RMSE."""
+        each = deviation(outputs - y, weights)
         return deviation(each, jnp.ones_like(each))
 
-    def cap(self, deviance: Array, weights: Array) -> Array:
-        """The deviance beyond which rows are slips, or infinity if none is."""
-        if self.slips is None:
-            return jnp.full((), jnp.inf, deviance.dtype)
-        most = jnp.minimum(self.slips, (weights > 0).sum() // 3)  # a slip needs a crowd beside it
-        return outliers.limit(jnp.where(weights > 0, deviance, 0), most, outliers.GAP**2)
-
-    def balanced(self, noise: Array) -> "Squared":
-        """The likelihood of outputs with these variances, so that none drowns another.
-
-        With `slips=None`, as under `robust=False`, it stays plain least squares.
-        """
-        if len(noise) == 1 or self.slips is None:
-            return self
-        level = noise.mean() + jnp.finfo(noise.dtype).tiny * _MOST_EMPHASIS
-        return replace(self, emphasis=level / jnp.maximum(noise, level / _MOST_EMPHASIS))
-
     def gain(self, new: Array, old: Array) -> Array:
-        """Twice a row's log likelihood ratio, from two mean `deviances`."""
+        """Twice a row's log likelihood ratio of two models, from their mean `deviances`."""
         rounding = jnp.finfo(new.dtype).eps ** 2
         return jnp.log((old + rounding) / (new + rounding))
 
@@ -77,41 +73,110 @@ class Squared:
         return jnp.minimum(effective_rows(weights), tails)
 
     def calibration(self, fitted: Array, y: Array, weights: Array) -> tuple[Array, Array]:
-        """The gain and offset that turn least-squares fits of y into outputs: none are needed."""
-        return jnp.ones_like(y[0]), jnp.zeros_like(y[0])
+        """The factor and offset that turn least-squares fits of y into outputs of least loss."""
+
+        def reweighted(_: int, offset: Array) -> Array:
+            secant = self.secant(fitted + offset, y)
+            return average(secant * (y - fitted), weights) / average(secant, weights)
+
+        steps = 0 if self.quadratic else REWEIGHTINGS
+        return jnp.ones_like(y[0]), lax.fori_loop(0, steps, reweighted, jnp.zeros_like(y[0]))
 
 
 @pytree
-class CrossEntropy:
-    """The loss of logits against one-hot labels. Its methods are those of `Squared`."""
+class Squared(Loss):
+    """`(outputs - y)²`, which fits the mean. It is the default for regression.
 
-    emphasis = 1.0
+    >>> Squared().deviances(jnp.array([3.0]), jnp.array([1.0]))
+    Array([4.], dtype=float32)
+    """
+
+    quadratic = True
+
+    def deviances(self, outputs: Array, y: Array) -> Array:
+        return (outputs - y) ** 2
+
+    def secant(self, outputs: Array, y: Array) -> Array:
+        return jnp.ones((), outputs.dtype)
+
+
+@pytree
+class Huber(Loss):
+    """`e²` for an error of size `e` up to `delta`, and `2 · delta · e - delta²` beyond.
+
+    Use it when many targets are corrupt. The score is still the RMSE on every held-out row.
+    Huber, "Robust Estimation of a Location Parameter" (1964).
+
+    Attributes:
+        delta: Where the loss turns linear, in units of y's spread.
+
+    >>> Huber(1.0).deviances(jnp.array([0.5, 3.0]), jnp.zeros(2))
+    Array([0.25, 5.  ], dtype=float32)
+    """
+
+    delta: Scalar = 0.1
+
+    def __post_init__(self) -> None:
+        _require_positive("delta", self.delta)
+
+    def deviances(self, outputs: Array, y: Array) -> Array:
+        size, delta = jnp.abs(outputs - y), jnp.asarray(self.delta, outputs.dtype)
+        return jnp.where(size <= delta, size**2, delta * (2 * size - delta))
+
+
+@pytree
+class Quantile(Loss):
+    """Twice the pinball loss `max(level · e, (level - 1) · e)`, for `e = y - outputs`.
+
+    It fits a quantile of y, and the score is the mean pinball loss in y's units. Koenker and
+    Bassett, "Regression Quantiles" (1978).
+
+    Attributes:
+        level: The share of the targets that should lie below the prediction.
+
+    >>> Quantile(0.75).deviances(jnp.zeros(2), jnp.array([-1.0, 1.0]))
+    Array([0.5, 1.5], dtype=float32)
+    """
+
+    level: Scalar = 0.5
+
+    def __post_init__(self) -> None:
+        _require_positive("level", self.level, below=1)
+
+    def deviances(self, outputs: Array, y: Array) -> Array:
+        errors = y - outputs
+        return 2 * errors * (jnp.asarray(self.level, errors.dtype) - (errors < 0))
+
+    def error(self, outputs: Array, y: Array, weights: Array) -> Array:
+        return average(self.deviances(outputs, y), weights).mean() / 2
+
+    def gain(self, new: Array, old: Array) -> Array:
+        """Under an asymmetric Laplace likelihood, whose scale is the mean loss itself."""
+        return 2 * super().gain(new, old)
+
+
+@pytree
+class CrossEntropy(Loss):
+    """`-2 Σ y log softmax(outputs)`, the default for classes. The score is the error rate.
+
+    >>> print(CrossEntropy().deviances(jnp.zeros(2), jnp.array([0.0, 1.0])).round(3))
+    [1.386]
+    """
+
+    categorical = True
 
     def deviances(self, outputs: Array, y: Array) -> Array:
         """One column, since the classes share one likelihood."""
-        return self.deviance(outputs, y)[..., None]
+        return -2 * (y * jax.nn.log_softmax(outputs)).sum(-1, keepdims=True)
 
-    def deviance(self, outputs: Array, y: Array) -> Array:
-        return -2 * (y * jax.nn.log_softmax(outputs)).sum(-1)
-
-    def residual(self, outputs: Array, y: Array) -> Array:
-        return y - jax.nn.softmax(outputs)
-
-    def curvature(self, outputs: Array, change: Array) -> Array:
+    def curvature(self, outputs: Array, y: Array, change: Array) -> Array:
         p = jax.nn.softmax(outputs)
         # Summed by a product: on a CPU, jax 0.10 miscompiles the plain sum for a stack of changes.
         return p * change - p * ((p * change) @ jnp.ones((p.shape[-1], 1), p.dtype))
 
     def error(self, outputs: Array, y: Array, weights: Array) -> Array:
-        """The share of wrong labels."""
         wrong = jnp.where(jnp.isnan(outputs[:, 0]), jnp.nan, outputs.argmax(-1) != y.argmax(-1))
         return average(wrong.astype(y.dtype), weights)
-
-    def cap(self, deviance: Array, weights: Array) -> Array:
-        return jnp.full((), jnp.inf, deviance.dtype)
-
-    def balanced(self, noise: Array) -> "CrossEntropy":
-        return self
 
     def gain(self, new: Array, old: Array) -> Array:
         return old - new
@@ -120,23 +185,22 @@ class CrossEntropy:
         return effective_rows(weights)
 
     def calibration(self, fitted: Array, y: Array, weights: Array) -> tuple[Array, Array]:
-        """`logit = log prior + heat · (fitted / prior - 1)`, at the heat with the least loss.
+        """`logit = log prior + slope · (fitted / prior - 1)`, at the slope with the least loss.
 
-        At heat one this is the first-order expansion of `log fitted`.
+        At slope one this is the first-order expansion of `log fitted`.
         """
         prior = (weights @ y + 1) / (weights.sum() + y.shape[1])
-        heats = 2 ** jnp.arange(-3, 5, 0.125, y.dtype)
+        slopes = 2 ** jnp.arange(-3, 5, 0.125, y.dtype)
 
-        def loss(heat: Array) -> Array:
-            return average(self.deviance(jnp.log(prior) + heat * (fitted / prior - 1), y), weights)
+        def loss(slope: Array) -> Array:
+            logits = jnp.log(prior) + slope * (fitted / prior - 1)
+            return average(self.deviances(logits, y), weights)
 
-        heat = heats[lax.map(loss, heats).argmin()]
-        return heat / prior, jnp.log(prior) - heat
-
-
-Loss = Squared | CrossEntropy
+        slope = slopes[lax.map(loss, slopes).argmin()]
+        return slope / prior, jnp.log(prior) - slope
 
 
-def trusted(loss: Loss, deviance: Array, weights: Array) -> Array:
-    """`weights`, with none for the slips among these deviances."""
-    return jnp.where(deviance > loss.cap(deviance, weights), 0, weights)
+def _require_positive(name: str, value: Scalar, below: float = jnp.inf) -> None:
+    checks.rate(name, value, below)
+    if not checks.traced(value) and not np.all(value):
+        raise ValueError(f"{name}={value!r}: give a number above zero")

@@ -1,12 +1,21 @@
 """The columns that a model was fitted on, and how later data is matched to them."""
 
-from typing import Any, Self
+from typing import Protocol, Self
 
 from jax import Array
 
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Table, Values
 from jdbn.data import frames
 from jdbn.data.convert import numeric, shape, table
+
+
+class Predictor(Protocol):
+    """The least that a fitted model must do."""
+
+    def predict(self, x: Array) -> Array:
+        """Predictions for a table of inputs: (rows, outputs), or (rows,) if there is one."""
+        ...
 
 
 @pytree
@@ -26,18 +35,18 @@ class Schema:
     targets: frames.Names | None = static(None)
 
     @classmethod
-    def of(cls, x: Any, y: Any) -> Self:
+    def of(cls, x: Table | None, y: Table | None) -> Self:
         """The schema of a user's x and y. y may be None."""
         inputs = (*shape("x", x), 1, 1)[1]
         targets = frames.column_names(y) or ()
         flat = y is not None and len(shape("y", y)) == 1
         return cls(inputs, frames.column_names(x), flat, targets if len(targets) > 1 else None)
 
-    def check(self, x: Any, name: str = "x", used: Any = None) -> Array:
+    def check(self, x: Table | None, name: str = "x", used: Values | None = None) -> Array:
         """`x` as a table of these inputs. With several inputs, a vector is one row."""
         return self.sized(table(name, self.arranged(x, name), used, training=False), name)
 
-    def arranged(self, x: Any, name: str) -> Any:
+    def arranged(self, x: Table | None, name: str) -> Table:
         """`x` with its columns in order, and with two axes if it is one row."""
         x = self.ordered(x, name)
         if self.is_row(x):
@@ -52,16 +61,16 @@ class Schema:
             )
         return array
 
-    def ordered(self, x: Any, name: str = "x") -> Any:
+    def ordered(self, x: Table | None, name: str = "x") -> Table:
         """A data frame with its columns in the order of training; anything else as it is."""
         return frames.in_order(name, x, self.columns)
 
-    def paired(self, x: Any, y: Any, name: str = "y") -> Any:
+    def paired(self, x: Table | None, y: Table | None, name: str = "y") -> Table:
         """`y` with its columns in the order of training, if its rows are labelled as x's are."""
         frames.require_same_rows(x=x, y=y)
         return frames.in_order(name, y, self.targets)
 
-    def is_row(self, x: Any) -> bool:
+    def is_row(self, x: Table | None) -> bool:
         """Whether `x` is a single row, as `jax.vmap` and `jax.grad` pass it."""
         found = shape("x", x)
         return found == () or (self.inputs > 1 and found == (self.inputs,))
@@ -69,30 +78,3 @@ class Schema:
     def shaped(self, outputs: Array) -> Array:
         """Outputs of shape (..., outputs), shaped like the y of training."""
         return outputs[..., 0] if self.flat else outputs
-
-    def predictions(self, model: Any, x: Array) -> Array:
-        """Any model's predictions for a table, shaped like the y of training."""
-        predicted = model.predict(x)
-        return self.shaped(predicted[:, None] if predicted.ndim == 1 else predicted)
-
-
-@pytree
-class SchemaModel:
-    """A plug-in's `model` with the `schema` of its data. Other attributes are those of `model`."""
-
-    model: Any
-    schema: Schema
-
-    def predict(self, x: Array) -> Array:
-        """The model's predictions, shaped like the y of training."""
-        return self.schema.predictions(self.model, x)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # copy and pickle ask an instance that has no fields yet
-            raise AttributeError(name)
-        return getattr(self.model, name)
-
-
-def with_schema(model: Any, schema: Schema) -> Any:
-    """`model` as users get it: with a schema, so that it takes frames and single rows."""
-    return model if hasattr(model, "schema") else SchemaModel(model, schema)

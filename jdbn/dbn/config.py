@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,33 +12,41 @@ from jax import Array
 
 from jdbn import random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.tree import all_finite, pytree, select, static
+from jdbn.core.types import Values
 from jdbn.data.dataset import Data
+from jdbn.data.losses import Loss
 from jdbn.dbn import gate, starts
+from jdbn.dbn.augment import Augmentation
 from jdbn.dbn.finetune.plsr import PLSR
-from jdbn.dbn.finetune.protocol import TuneInfo
+from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.dbn.folds import Trial, cross_validated
-from jdbn.dbn.pretrain import FanIn
-from jdbn.learners.learner import without_derivatives
+from jdbn.dbn.pretrain import FanIn, Initialiser, StackConfig
+from jdbn.dbn.starts import DBNModel
+from jdbn.learners.learner import Learner
 from jdbn.learners.network import Layer, Network
-from jdbn.learners.network_model import Model
-from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian
+from jdbn.learners.running import without_derivatives
+from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian, Units
 
-_WILDEST = 1e6  # in spreads: such a target is surely a slip, and its square could overflow
+_LARGEST_TARGET = (
+    1e6  # in spreads: a larger one is surely an outlier, and its square could overflow
+)
+_TYPICAL_INPUTS = 16  # stands in for the number of inputs in `cost`, which is asked before any data
 
 
 class _Tuned(NamedTuple):
     network: Network
-    line: Layer  # the output layer that makes it the linear model of the whole pool
-    infos: tuple[Any, ...]
+    line: Layer  # the output layer that makes it the linear model of the refit rows
+    infos: tuple[Info, ...]
 
 
 @pytree
-class DBNInfo:
-    """How a fit went. Errors are RMSE in y's units, or error rates.
+class DBNInfo(Info):
+    """How a fit went. Errors are the loss's score: by default RMSE in y's units, or error rates.
 
     Attributes:
-        ok: Whether the data and every stage were sound.
+        ok: Whether the data and every stage were finite.
         score: The plain error on every held-out row, from before it was trained on; with none,
             the training error. With no y, the first RBM's reconstruction error.
         linear: Whether the linear model was kept for every output.
@@ -48,18 +56,20 @@ class DBNInfo:
         finetune: Each fine-tuner's own info.
     """
 
-    ok: Array
-    score: Array
     linear: Array
     train_error: Array
     validation_error: Array
     pretrain: tuple[CDInfo, ...]
-    finetune: tuple[Any, ...]
+    finetune: tuple[Info, ...]
 
 
 @pytree
-class DBN:
-    """A stack of RBMs under a linear output layer.
+class DBN(Learner):
+    """A deep belief network: a stack of RBMs under a linear output layer.
+
+    `h_k = mean(h_{k-1} W_k + b_k)` from the scaled inputs `h_0`, and `y = [h_top, h_0] W + b`. The
+    hidden layers are pre-trained without labels, and then all are fine-tuned. Qiao, Wang, Li and
+    Li, "A deep belief network with PLSR for nonlinear system modeling" (2018).
 
     Attributes:
         hidden: The layers' widths, from the bottom up.
@@ -69,27 +79,33 @@ class DBN:
         skip: Whether the output layer also sees the inputs, so that it contains the linear model
             and starts from it.
         gate: Whether each output keeps only as much of the network as clearly beats that model.
-        robust: Whether to leave lone slips out of training, and to bound far inputs.
+        robust: Whether to leave isolated outliers out of training, and to bound far inputs.
         visible: The first RBM's unit type. Bounded units, such as `Bernoulli` for images, see
             their inputs unstandardised, and higher RBMs then use `units` on both sides.
         units: The hidden unit type, whose mean is the activation function.
         initial: How weights are first drawn.
         augment: How virtual rows are added before each RBM, such as `LWDA`, or None.
         widths: Set by `jdbn.stack`: the real widths within `hidden`, zero for an absent layer.
+        loss: What fine-tuning lowers, such as `Huber()` or `Quantile(0.9)`. By default it is
+            squared error, or cross-entropy for classes.
+
+    >>> DBN(hidden=(32, 16), pretrain=CD(epochs=10), classes=3)
+    DBN(hidden=(32, 16), pretrain=CD(), classes=3)
     """
 
     hidden: tuple[int, ...] = static((16, 16))
     pretrain: CD | None = CD(epochs=2)
-    finetune: Any = PLSR()
+    finetune: FineTuner | tuple[FineTuner, ...] | None = PLSR()
     classes: int | None = static(None)
     skip: bool = static(True)
     gate: bool = static(True)
     robust: bool = static(True)
-    visible: Any = Gaussian()
-    units: Any = Bernoulli()
-    initial: Any = FanIn(bias=1.0)  # such biases spread the units' thresholds over the inputs
-    augment: Any = None
-    widths: Any = None
+    visible: Units = Gaussian()
+    units: Units = Bernoulli()
+    initial: Initialiser = FanIn(bias=1.0)  # spreads the units' thresholds over the inputs
+    augment: Augmentation | None = None
+    widths: Values | None = None
+    loss: Loss | None = None
 
     def __post_init__(self) -> None:
         hidden = np.atleast_1d(self.hidden)
@@ -107,9 +123,33 @@ class DBN:
         checks.plug_in("initial", self.initial, "deviation")
         if self.augment is not None:
             checks.plug_in("augment", self.augment, "augment")
+        if self.loss is not None:
+            checks.plug_in("loss", self.loss, "deviances")
+            if not isinstance(self.loss, Loss):
+                raise ValueError(f"loss={self.loss!r}: make its class a subclass of jdbn.Loss")
+            if self.loss.categorical != bool(self.classes):
+                raise ValueError(
+                    f"loss={self.loss!r} does not go with classes={self.classes}: a classifier "
+                    "needs a categorical loss, and a regression any other"
+                )
+
+    @classmethod
+    def like(cls, model: object) -> Self:
+        """The default config with the widths, skip path and units of a fitted model."""
+        network = getattr(model, "network", None)
+        if not isinstance(network, Network):
+            raise ValueError(f"init is {type(model).__name__}: give a model that a DBN returned")
+        hidden = tuple(layer.b.shape[-1] for layer in network.params[:-1])
+        return cls(hidden, skip=network.skip, units=network.units[0])
 
     @property
-    def tuners(self) -> tuple[Any, ...]:
+    def stack_config(self) -> StackConfig:
+        """The settings of pre-training."""
+        units = self.visible, self.units
+        return StackConfig(self.hidden, self.pretrain, *units, self.initial, self.augment)
+
+    @property
+    def tuners(self) -> tuple[FineTuner, ...]:
         """The fine-tuners, in order."""
         if isinstance(self.finetune, tuple | list):
             return tuple(self.finetune)
@@ -118,10 +158,13 @@ class DBN:
     @property
     def cost(self) -> int:
         """About the number of weights, which `jdbn.sweep` uses to limit padding."""
-        return int(np.dot((16, *self.hidden[:-1]), self.hidden))
+        return int(np.dot((_TYPICAL_INPUTS, *self.hidden[:-1]), self.hidden))
 
-    @staticmethod
-    def padded(configs: list["DBN"]) -> list["DBN"]:
+    def with_hidden(self, hidden: tuple[int, ...]) -> Self:
+        return replace(self, hidden=hidden, widths=None)
+
+    @classmethod
+    def padded(cls, configs: list[Self]) -> list[Self]:
         """The configs at one padded size, for `jdbn.stack`."""
         if len({(config.hidden, config.widths is None) for config in configs}) == 1:
             return configs
@@ -134,14 +177,37 @@ class DBN:
             for config, widths in zip(configs, real, strict=True)
         ]
 
-    def fit(self, key: Array, data: Data, init: Model | None = None) -> tuple[Model, DBNInfo]:
-        """The learner's method. Users call `jdbn.fit`."""
+    def fit(self, key: Array, data: Data) -> tuple[DBNModel, DBNInfo]:
         self._require_fit(data)
+        config, data = without_derivatives((self, data))
+        empty = config._empty_network(data.x.dtype)
+        return config._tuned(
+            key, data, *starts.fresh(random.fold(key, 0), config.stack_config, empty, data)
+        )
+
+    def resume(self, key: Array, data: Data, init: DBNModel) -> tuple[DBNModel, DBNInfo]:
+        self._require_fit(data)
+        self._require_like(init)
         config, data, init = without_derivatives((self, data, init))
-        if init is None:
-            model, sound, pretraining = starts.fresh(random.fold(key, 0), config, data)
-        else:
-            model, sound, pretraining = starts.resumed(init, config, data)
+        return config._tuned(key, data, *starts.resumed(init, data), ())
+
+    def _empty_network(self, dtype: np.dtype) -> Network:
+        """A network with this config's masks and paths, and no layers yet."""
+        masks = None
+        if self.widths is not None:
+            sizes = enumerate(self.hidden)
+            masks = tuple((jnp.arange(n) < self.widths[i]).astype(dtype) for i, n in sizes)
+        return Network((), (), masks, self.skip, self.robust and not self.stack_config.bounds)
+
+    def _tuned(
+        self,
+        key: Array,
+        data: Data,
+        model: DBNModel,
+        inliers: Array,
+        pretraining: tuple[CDInfo, ...],
+    ) -> tuple[DBNModel, DBNInfo]:
+        """Fine-tune `model` on the inliers, and keep as much of the result as the gate allows."""
         ok = data.ok & jnp.array([info.ok for info in pretraining], bool).all()
         empty = jnp.zeros(0, data.x.dtype)
         if not data.y.size:
@@ -151,13 +217,13 @@ class DBN:
 
         data = replace(model.scaled(data, self.robust), resumed=model.network.params[-1].b.size > 0)
         if self.robust:
-            sound &= (jnp.abs(data.y) < _WILDEST).all(1)
-        attempt = partial(config._attempt, key, model.network)
+            inliers &= (jnp.abs(data.y) < _LARGEST_TARGET).all(1)
+        attempt = partial(self._attempt, key, model.network)
         if data.resumed or (self.gate and self.skip):
-            trial, data = cross_validated(random.fold(key, -1), attempt, data, sound)
-            network, outputs, linear = _gated(trial, model.network, data.keeping(sound))
+            trial, data = cross_validated(random.fold(key, -1), attempt, data, inliers)
+            network, outputs, linear = _gated(trial, model.network, data.restricted_to(inliers))
         else:
-            trial = attempt(data.keeping(sound))
+            trial = attempt(data.restricted_to(inliers))
             network, outputs, linear = trial.fit.network, trial.outputs, jnp.array(False)
 
         ok &= trial.ok & all_finite(network.params)
@@ -176,12 +242,25 @@ class DBN:
         largest = max(*(a * b for a, b in pairwise(sizes)), len(data.x) * max(self.hidden))
         checks.size(f"A network of {sizes} units on {len(data.x):,} rows", largest, "narrow it")
 
-    def _attempt(self, key: Array, start: Network, data: Data) -> Trial:
+    def _require_like(self, init: DBNModel) -> None:
+        found = self.like(init)
+        agree = {
+            "hidden": self.hidden == found.hidden,
+            "skip": self.skip == found.skip,
+            "units": type(self.units) is type(found.units),
+        }
+        for name in (name for name, same in agree.items() if not same):
+            raise ValueError(
+                f"the config has {name}={getattr(self, name)}, but init has {getattr(found, name)}:"
+                " give the widths, skip and units that it was trained with, or no config"
+            )
+
+    def _attempt(self, key: Array, start: Network, data: Data) -> Trial[_Tuned]:
         """Run each fine-tuner. The baseline is the linear model, or `start` if it was trained."""
         network, line = (start, start) if data.resumed else starts.linear(start, data)
         baseline, outputs, infos = network(data.x), None, ()
         for index, tuner in enumerate(self.tuners, 1):
-            # Only the last stage may train on the rows that judge the ones before it.
+            # Only the last stage may train on the rows that validate the ones before it.
             own = data if index == len(self.tuners) else replace(data, validation_fraction=None)
             network, info = tuner.tune(random.fold(key, index), network, own)
             outputs = getattr(info, "outputs", None)
@@ -191,13 +270,13 @@ class DBN:
         return Trial(_Tuned(network, line.params[-1], infos), outputs, baseline, ok)
 
 
-def _gated(trial: Trial, start: Network, data: Data) -> tuple[Network, Array, Array]:
+def _gated(trial: Trial[_Tuned], start: Network, data: Data) -> tuple[Network, Array, Array]:
     """The network that the held-out rows support, its outputs, and whether it is linear."""
     (network, line, _), outputs, baseline, _ = trial
     if data.resumed:
-        # A few rows leave none to hold out. Training rows judge only if the caller asked for that.
-        judged = data.validation.any() | (data.validation_fraction == 0)
-        keep = judged & gate.clearly_better(outputs, baseline, data)
+        # A few rows leave none to hold out. Training rows decide only if the caller asked for that.
+        decidable = data.validation.any() | (data.validation_fraction == 0)
+        keep = decidable & gate.clearly_better(outputs, baseline, data)
         return *select(keep, (network, outputs), (start, baseline)), jnp.array(False)
     share = gate.shares(outputs, baseline, data)
     both = (network.params[-1], outputs), (line, baseline)

@@ -2,33 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Protocol
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jdbn import random
-from jdbn.core import checks
 from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
-from jdbn.core.promotion import standard_promotion
-from jdbn.core.tree import pytree
+from jdbn.core.tree import pytree, static
+from jdbn.core.types import Scalar
 from jdbn.data.scaling import Scaler, moments
+from jdbn.dbn.augment import Augmentation
 from jdbn.learners.network import Layer, Network
-from jdbn.rbm import training
+from jdbn.rbm import CD, training
 from jdbn.rbm.generate import RBMStack
 from jdbn.rbm.model import RBM
 from jdbn.rbm.training import CDInfo
-from jdbn.rbm.units import Masked
+from jdbn.rbm.units import Masked, Units
 
 Scaling = Callable[[int, bool, Array, Array], Scaler]
 """A layer's scaler, from its index, whether its units are bounded, its input and the weights."""
 
 
+class Initialiser(Protocol):
+    """How a layer's weights are first drawn. `bias` is the standard deviation of its biases."""
+
+    @property
+    def bias(self) -> Scalar: ...
+
+    def deviation(self, inputs: Array, units: Array) -> Array:
+        """The weights' standard deviation in a layer of these sizes."""
+        ...
+
+
 @pytree
 class FanIn:
-    """Initial weights from N(0, gain² / inputs), and hidden biases from N(0, bias²)."""
+    """Initial weights from N(0, gain² / inputs), and hidden biases from N(0, bias²).
+
+    Attributes:
+        gain: The spread of a unit's input. At 3, a sigmoid bends within the range of the data.
+        bias: The standard deviation of the hidden biases.
+
+    >>> float(FanIn(gain=3.0).deviation(jnp.array(4.0), jnp.array(16.0)))
+    1.5
+    """
 
     gain: float = 3.0
     bias: float = 0.5
@@ -40,7 +58,18 @@ class FanIn:
 
 @pytree
 class Glorot:
-    """Initial weights from N(0, 2 gain² / (inputs + units)), and hidden biases from N(0, bias²)."""
+    """Initial weights from N(0, 2 gain² / (inputs + units)), and hidden biases from N(0, bias²).
+
+    Glorot and Bengio, "Understanding the difficulty of training deep feedforward neural networks"
+    (2010).
+
+    Attributes:
+        gain: A factor on the weights.
+        bias: The standard deviation of the hidden biases.
+
+    >>> float(Glorot().deviation(jnp.array(2.0), jnp.array(6.0)))
+    0.5
+    """
 
     gain: float = 1.0
     bias: float = 0.0
@@ -50,65 +79,53 @@ class Glorot:
         return self.gain * reciprocal(jnp.sqrt((inputs + units) / 2))
 
 
+@pytree
+class StackConfig:
+    """The settings that pre-training reads. `DBN` describes each; `cd` is its `pretrain`."""
+
+    hidden: tuple[int, ...] = static()
+    cd: CD | None
+    visible: Units
+    units: Units
+    initial: Initialiser
+    augment: Augmentation | None
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The range of the visible units' states, or None if they are unbounded."""
+        return getattr(self.visible, "bounds", None)
+
+
 def pretrain(
-    key: Array, network: Network, x: Array, weights: Array, config: Any
+    key: Array, network: Network, x: Array, weights: Array, config: StackConfig
 ) -> tuple[Network, tuple[CDInfo, ...]]:
-    """Give an empty `network` the hidden layers of `config`, a `DBN`, and each one's `CDInfo`.
+    """Give an empty `network` the hidden layers of `config`, and each one's `CDInfo`.
 
     Unbounded visible units see each layer's input standardised, which keeps deep features from
     collapsing. The standardisation is then folded into the weights.
     """
-    network, _, infos = _greedy(key, network, x, weights, config, _network_scaler)
+    network, _, infos = train_layers(key, network, x, weights, config, _network_scaler)
     return network, infos
 
 
-@standard_promotion
-def train_stack(
-    key: Array, v: Any, config: Any, *, weights: Any = None
-) -> tuple[RBMStack, tuple[CDInfo, ...]]:
-    """The RBMs of `config`, a `DBN`, trained greedily on `v`, and each one's `CDInfo`.
-
-    The stack is for `rbm.sample` and `rbm.reconstruct`. Bounded visible units see `v` as it is;
-    for others, the stack standardises it.
-    """
-    checks.key(key)
-    if getattr(config, "pretrain", None) is None or config.widths is not None:
-        raise ValueError(f"config={config!r}: give one jdbn.DBN(...) whose pretrain is a CD")
-    v, weights, sound = training.checked_rows(config.visible, v, weights)
-    stack, infos = _trained_stack(key, v, weights, config, sound)
-    for info in infos:
-        checks.require_ok(info, training.DIVERGED)
-    return stack, infos
-
-
-@jax.jit
-def _trained_stack(
-    key: Array, v: Array, weights: Array | None, config: Any, sound: Array
-) -> tuple[RBMStack, tuple[CDInfo, ...]]:
-    weights = jnp.ones(len(v), v.dtype) if weights is None else weights.astype(v.dtype)
-    v, empty = jnp.where(weights[:, None] > 0, v, 0), Network((), (), None, False, False)
-    _, stack, infos = _greedy(key, empty, v, weights, config, _stack_scaler)
-    return stack, tuple(replace(info, ok=info.ok & sound) for info in infos)
-
-
-def _greedy(
-    key: Array, network: Network, x: Array, weights: Array, config: Any, scaling: Scaling
+def train_layers(
+    key: Array, network: Network, x: Array, weights: Array, config: StackConfig, scaling: Scaling
 ) -> tuple[Network, RBMStack, tuple[CDInfo, ...]]:
     """The trained layers, both as a network and as RBMs."""
-    bounded = hasattr(config.visible, "bounds")
+    bounded = config.bounds is not None
     v, stack, infos = network.activations(x)[0], RBMStack((), ()), ()
     for index, width in enumerate(config.hidden):
         own = random.fold(key, index)
-        if config.augment is not None and config.pretrain is not None:
+        if config.augment is not None and config.cd is not None:
             v, weights = config.augment.augment(random.fold(own, 1), v, weights)
         scaler = scaling(index, bounded, v, weights)
         live = (scaler.scale > 0).astype(x.dtype)
         mask = jnp.ones(width, x.dtype) if network.masks is None else network.masks[index]
         visible = config.units if index and bounded else config.visible
         rbm = _initial(own, config.initial, Masked(visible, live), Masked(config.units, mask))
-        if config.pretrain is not None:
+        if config.cd is not None:
             rows = scaler.apply(v)
-            rbm, info = training.run(random.fold(own, 0), rbm, rows, config.pretrain, weights)
+            rbm, info = training.run(random.fold(own, 0), rbm, rows, config.cd, weights)
             infos += (_per_live_unit(info, live),)
         rbm = replace(rbm, visible=rbm.visible.units, hidden=rbm.hidden.units)
         stack = RBMStack((*stack.rbms, rbm), (*stack.scalers, scaler))
@@ -129,12 +146,7 @@ def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scal
     return Scaler(0 * centre if bounded else centre, scale * live)
 
 
-def _stack_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scaler:
-    centre, spread = moments(v, weights)
-    return Scaler(0 * centre, jnp.ones_like(spread)) if bounded else Scaler(centre, spread)
-
-
-def _initial(key: Array, scheme: Any, visible: Masked, hidden: Masked) -> RBM:
+def _initial(key: Array, scheme: Initialiser, visible: Masked, hidden: Masked) -> RBM:
     live, mask = visible.mask, hidden.mask
     draws = random.normal(key, (1 + len(live), len(mask)), mask.dtype) * mask
     w = scheme.deviation(live.sum(), mask.sum()) * draws[1:] * live[:, None]

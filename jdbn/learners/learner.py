@@ -1,122 +1,135 @@
-"""The one shape that every learner has, and the one way that any of them is run."""
+"""The contract of a learner: all that the library asks of a config."""
 
-import inspect
-from dataclasses import replace
-from typing import Any, Protocol
+from enum import IntEnum
+from typing import Any, Protocol, Self, TypeVar
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jdbn import random
-from jdbn.core import caches, checks
-from jdbn.data import dataset
+from jdbn.core import checks
+from jdbn.core.info import Info
+from jdbn.core.tree import pytree
 from jdbn.data.dataset import Data
+from jdbn.data.losses import Loss
+from jdbn.data.reader import Reader, TableReader
+from jdbn.data.schema import Predictor
+
+ModelT = TypeVar("ModelT", covariant=True)
+InfoT = TypeVar("InfoT", covariant=True)
 
 
-class Learner(Protocol):
-    """Any `pytree` config with this method. Its model has `predict(x)`; its info, `ok` and `score`.
+class Execution(IntEnum):
+    """How the library calls a learner's `fit`. A wrapper needs at least what its learner needs.
 
-    A config may also have:
+    Attributes:
+        JIT: As one compiled program.
+        EAGER: Directly, so that it can use threads. `jit` and `vmap` can still transform it.
+        HOST: Directly and on concrete data, since it needs Python between compiled calls.
 
-    - `classes`, the number of classes, if y holds labels;
-    - `host = True`, if it needs Python between compiled calls, and so cannot be transformed;
-    - `eager = True`, if it can be transformed but is faster when `fit` itself is not compiled;
-    - `reader`, a value whose `read` builds the `Data` from `fit`'s arguments, as for a series;
-    - `padded(configs)` and `cost`, so that configs of different sizes can be stacked.
+    >>> max(Execution.EAGER, Execution.HOST).name
+    'HOST'
     """
 
-    def fit(self, key: Array, data: Data) -> tuple[Any, Any]:
+    JIT = 0
+    EAGER = 1
+    HOST = 2
+
+
+class SupportsFit(Protocol[ModelT, InfoT]):
+    """The least that a config must do. It gives `jdbn.fit` the types of its results."""
+
+    def fit(self, key: Array, data: Data) -> tuple[ModelT, InfoT]:
         """Fit a model to the training rows of `data`."""
         ...
 
 
-def prepare(config: Any, x: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
-    """A user's arguments as the `Data` that `config` learns from."""
-    checks.plug_in("config", config, "fit")
-    if own := reader(config):
-        return own.read(x, y, weights, validation, unlabelled)
-    return dataset.build(x, y, weights, validation, unlabelled, classes(config))
+Config = SupportsFit[Any, Any]
+"""A `Learner`, or any other pytree that has `fit`."""
 
 
-def reader(config: Any) -> Any:
-    """What reads the data of `config`, or None if it takes a plain table."""
-    return getattr(config, "reader", None)
+class Learner:
+    """The base of every config. A subclass, under `jdbn.pytree`, needs only `fit`.
 
+    It may replace each attribute by a field, a constant or a property.
 
-def classes(config: Any) -> int | None:
-    """The number of classes that `config` tells apart, or None for regression."""
-    return getattr(config, "classes", None)
+    Attributes:
+        classes: The number of classes, if y holds labels.
+        loss: The `Loss` that `data.loss` is to hold, or None for squared error or cross-entropy.
+        execution: How `fit` is called.
+        hidden: The widths that a search may change through `with_hidden`, or None.
+        max_depth: The most widths that `with_hidden` takes, or None for any number.
+        cost: About the number of weights. `jdbn.sweep` uses it to limit padding.
 
-
-def on_host(config: Any) -> bool:
-    """Whether `config` needs Python between compiled calls, and so cannot be transformed."""
-    return getattr(config, "host", False)
-
-
-def eager(config: Any) -> bool:
-    """Whether `config` is faster when `fit` itself is not compiled."""
-    return getattr(config, "eager", False)
-
-
-def starts(config: Any, init: Any) -> tuple[Any, ...]:
-    """The last arguments of `config.fit`: `init`, if there is one and it can be taken."""
-    if init is not None and len(inspect.signature(config.fit).parameters) < 3:
-        raise ValueError(f"{type(config).__name__} cannot train a model further: drop init")
-    return () if init is None else (init,)
-
-
-def run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
-    """Split off validation rows, clear the unused ones, and fit: compiled, if it can be."""
-    transformed = checks.traced(key, config, data, init)
-    if on_host(config) and transformed:
-        raise ValueError(
-            f"{type(config).__name__} runs on the host, so jit and vmap cannot transform it: "
-            "call jdbn.fit in a loop, or use jdbn.sweep"
-        )
-    direct = on_host(config) or (eager(config) and not transformed)
-    return (_run if direct else _compiled)(key, config, data, *init)
-
-
-def run_without(key: Array, config: Any, data: Data, held: Array, share: Any) -> tuple[Any, ...]:
-    """A model that never saw the `held` rows, its info, and its error on them, or infinity.
-
-    It splits `share` off the other training rows, to choose when to stop.
+    >>> import jax, jdbn
+    >>> @jdbn.pytree
+    ... class Level(jdbn.Model):
+    ...     mean: jax.Array
+    ...     def predict(self, x):
+    ...         return self.mean + 0 * x[:, :1]
+    >>> @jdbn.pytree
+    ... class Mean(jdbn.Learner):
+    ...     def fit(self, key, data):
+    ...         model = Level(data.weights @ data.y / data.weights.sum())
+    ...         return model, jdbn.Info(data.ok, data.score(model))
+    >>> model, info = jdbn.fit(jax.random.key(0), [0, 1], [2, 4], Mean(), validation=False)
+    >>> float(jdbn.predict(model, 7)), info
+    (3.0, Info(ok=True, score=1))
     """
-    weights = jnp.where(held > 0, 0, data.weights)
-    own = replace(data, weights=weights, validation=0 * weights, validation_fraction=share)
-    model, info = run(key, config, own)
-    with jax.default_matmul_precision("highest"):
-        error = data.score(model, held)
-    return model, info, jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
+
+    classes: int | None = None
+    loss: Loss | None = None
+    execution: Execution = Execution.JIT
+    hidden: tuple[int, ...] | None = None
+    max_depth: int | None = None
+    cost: int = 0
+
+    @property
+    def reader(self) -> Reader:
+        """What turns the arguments of `jdbn.fit` into `Data`."""
+        return TableReader(self.classes)
+
+    def fit(self, key: Array, data: Data) -> tuple[Predictor, Info]:
+        """Fit a model to the training rows of `data`. Users call `jdbn.fit`."""
+        raise NotImplementedError(f"{type(self).__name__} must define fit(key, data)")
+
+    def resume(self, key: Array, data: Data, init: Any) -> tuple[Predictor, Info]:
+        """As `fit`, starting from the model `init`. Users call `jdbn.fit(..., init=)`."""
+        raise ValueError(f"{type(self).__name__} cannot train a model further: drop init")
+
+    def with_hidden(self, hidden: tuple[int, ...]) -> Self:
+        """The same learner with other widths."""
+        raise ValueError(f"{type(self).__name__} has no widths to change")
+
+    @classmethod
+    def padded(cls, configs: list[Self]) -> list[Self]:
+        """The configs with equal static sizes and their real sizes as leaves, for `jdbn.stack`."""
+        return configs
 
 
-@jax.custom_jvp
-def without_derivatives(tree: Any) -> Any:
-    """`tree`, with a clear error if JAX asks for a derivative in it."""
-    return tree
+@pytree
+class _Bare(Learner):
+    """The defaults of `Learner` around a config that has only `fit`, `classes` and `host`."""
+
+    config: Config
+
+    @property
+    def classes(self) -> int | None:
+        return getattr(self.config, "classes", None)
+
+    @property
+    def execution(self) -> Execution:
+        return Execution.HOST if getattr(self.config, "host", False) else Execution.JIT
+
+    def fit(self, key: Array, data: Data) -> tuple[Predictor, Info]:
+        return self.config.fit(key, data)
+
+    def resume(self, key: Array, data: Data, init: object) -> tuple[Predictor, Info]:
+        raise ValueError(
+            f"{type(self.config).__name__} cannot train a model further: drop init, or subclass "
+            "jdbn.Learner and define resume"
+        )
 
 
-@without_derivatives.defjvp
-def _(primals: Any, tangents: Any) -> Any:
-    raise ValueError(
-        "fit has no derivative, since it stops early and chooses among models: differentiate "
-        "jdbn.predict, or pass fit its arguments through jax.lax.stop_gradient"
-    )
-
-
-def _run(key: Array, config: Any, data: Data, *init: Any) -> tuple[Any, Any]:
-    if checks.traced(data):
-        caches.make_room()
-    # Accelerators multiply float32 with fewer bits unless asked, and the solvers need them all.
-    with jax.default_matmul_precision("highest"):
-        return config.fit(random.fold(key, 0), ready(key, data), *init)
-
-
-@jax.jit
-def ready(key: Array, data: Data) -> Data:
-    """`data` as `run` hands it to a learner, for this key."""
-    return data.merged().split(random.fold(key, 1)).cleared()
-
-
-_compiled = jax.jit(_run)
+def as_learner(config: Config, name: str = "config") -> Learner:
+    """`config`, checked, with the whole contract of a `Learner`."""
+    checks.plug_in(name, config, "fit")
+    return config if isinstance(config, Learner) else _Bare(config)

@@ -11,33 +11,50 @@ from jax import Array, lax
 from jdbn.core import checks, linalg
 from jdbn.core.numerics import average, deviation, reciprocal
 from jdbn.data.dataset import Data
-from jdbn.data.losses import Squared, trusted
+from jdbn.data.losses import REWEIGHTINGS, Loss
 from jdbn.data.scaling import moments
 from jdbn.learners.network import Layer
 
-_PENALTIES = np.logspace(-7, 2, 28)  # as shares of the largest eigenvalue
-_LONE = 1e-2  # of the mean of `1 - h`; below it, a row has a leverage of nearly one
-_LOGISTIC_STEPS = 150
+_PENALTIES = np.logspace(-7, 2, 28)  # as shares of the largest eigenvalue: from none to all
+_LEAST_FREEDOM = 1e-2  # of the mean of `1 - h`; below it, a row has a leverage of nearly one
+_LOGISTIC_STEPS = 150  # a start and a baseline need not converge fully, and each step is cheap
 
 
 def linear_models(data: Data) -> Layer:
-    """The best linear model of the training rows, stacked on that of the whole pool.
+    """Two linear models, stacked: that of the training rows, and that of the refit rows.
 
-    Slips are found among the residuals of a plain fit, so a far row that a line can reach is none.
+    Outliers are found among the residuals of a first, plain fit, so a far row that a line can
+    reach is not one.
     """
-    loss = data.loss
-    solve = ridge if isinstance(loss, Squared) else logistic
+    loss, every = data.loss, data.refit_weights
 
     def refit(outputs: Array, weights: Array) -> tuple[Array, Layer]:
-        sound = trusted(loss, loss.deviance(outputs, data.y), data.refit_weights) > 0
-        layer = solve(data.x, data.y, weights * sound)
+        kept = loss.without_outliers(loss.deviance(outputs, data.y), every) > 0
+        layer = linear_model(data.x, data.y, weights * kept, loss.base)
         return layer(data.x), layer
 
-    rounds = [data.refit_weights] * (1 + (getattr(loss, "slips", None) is not None)) + [
-        data.weights
-    ]
-    layers = lax.scan(refit, data.y, jnp.stack(rounds))[1]
+    first = [] if loss.max_outliers is None else [every]
+    layers = lax.scan(refit, data.y, jnp.stack([*first, every, data.weights]))[1]
     return Layer(layers.w[:-3:-1], layers.b[:-3:-1])
+
+
+def linear_model(x: Array, y: Array, weights: Array, loss: Loss) -> Layer:
+    """The penalised linear model with the least `loss`, for y that is scaled or one-hot."""
+    if loss.categorical:
+        return logistic(x, y, weights)
+    start = ridge(x, y, weights)
+    if loss.quadratic:
+        return start
+
+    def one_output(columns: tuple[Array, Array]) -> Layer:
+        target, secant = columns
+        return ridge(x, target[:, None], weights * secant / average(secant, weights))
+
+    def reweighted(_: int, layer: Layer) -> Layer:
+        found = lax.map(one_output, (y.T, loss.secant(layer(x), y).T))
+        return Layer(found.w[..., 0].T, found.b[:, 0])
+
+    return lax.fori_loop(0, REWEIGHTINGS, reweighted, start)
 
 
 def ridge(x: Array, y: Array, weights: Array) -> Layer:
@@ -51,19 +68,20 @@ def ridge(x: Array, y: Array, weights: Array) -> Layer:
     size = deviation(y - mean, weights)
     target = (y - mean) * reciprocal(size) * jnp.sqrt(weights)[:, None]
     penalties = power[-1] * _PENALTIES.astype(x.dtype)
+    # The share of each principal direction that each penalty removes, (directions, penalties).
     lost = penalties * reciprocal(power[:, None] + penalties)
     along = left.T @ target
 
     # Both e and 1 - h are what least squares leaves plus what the penalty adds. With more columns
     # than rows the first is only rounding, which would swamp the second.
-    room = (1 - weights / weights.sum() - (left**2).sum(1))[:, None]
-    spare = room > 1e3 * jnp.finfo(x.dtype).eps
+    freedom = (1 - weights / weights.sum() - (left**2).sum(1))[:, None]
+    free = freedom > 1e3 * jnp.finfo(x.dtype).eps
     residual = jnp.tensordot(left, lost[..., None] * along[:, None], 1)
-    residual += (spare * (target - left @ along))[:, None]
-    errors = residual * reciprocal(spare * room + left**2 @ lost)[..., None]
+    residual += (free * (target - left @ along))[:, None]
+    errors = residual * reciprocal(free * freedom + left**2 @ lost)[..., None]
     # A row that alone fixes a direction cannot be predicted without it, at any penalty.
-    telling = spare * room >= _LONE * average(spare * room, weights > 0)
-    best = (telling[..., None] * errors**2).sum(0).argmin(0)
+    predictable = free * freedom >= _LEAST_FREEDOM * average(free * freedom, weights > 0)
+    best = (predictable[..., None] * errors**2).sum(0).argmin(0)
     return layer((1 - lost[:, best]) * along * size * reciprocal(jnp.sqrt(power))[:, None], mean)
 
 

@@ -1,7 +1,6 @@
 """The feed-forward network that a stack of RBMs unrolls into. It works in scaled units."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +8,20 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn.core.tree import pytree, static
+from jdbn.rbm.units import Units
 
 
 @pytree
 class Layer:
-    """An affine map, with weights `w` (inputs, outputs) and biases `b`."""
+    """The affine map `x @ w + b`.
+
+    Attributes:
+        w: The weights, (inputs, outputs).
+        b: The biases, (outputs,).
+
+    >>> Layer(jnp.ones((2, 1)), jnp.ones(1))(jnp.array([[2.0, 3.0]]))
+    Array([[6.]], dtype=float32)
+    """
 
     w: Array
     b: Array
@@ -37,10 +45,15 @@ class Network:
             real unit passes its input on.
         skip: Whether the output layer also sees the inputs, after the top features.
         tame: Whether the first layer sees `3 asinh(x / 3)`, which shortens long tails.
+
+    >>> from jdbn.rbm import Bernoulli
+    >>> hidden, head = Layer(jnp.ones((1, 4)), jnp.zeros(4)), Layer(jnp.ones((4, 1)), jnp.zeros(1))
+    >>> Network((hidden, head), (Bernoulli(),), None, skip=False, tame=False)(jnp.zeros((1, 1)))
+    Array([[2.]], dtype=float32)
     """
 
     params: Params
-    units: tuple[Any, ...]
+    units: tuple[Units, ...]
     masks: tuple[Array, ...] | None
     skip: bool = static()
     tame: bool = static()
@@ -76,7 +89,7 @@ class Network:
         padding = np.arange(widths[-1], self.masks[-1].shape[-1])
         head = Layer(jax.device_put(np.delete(head.w, padding, -2)), head.b)
 
-        def cut(units: Any, mask: Array, width: int) -> Any:
+        def cut(units: Units, mask: Array, width: int) -> Units:
             return jax.tree.map(lambda a: a[..., :width] if a.shape == mask.shape else a, units)
 
         units = tuple(map(cut, self.units, self.masks, widths))
@@ -109,5 +122,5 @@ class Network:
 
 
 def tamed(x: Array) -> Array:
-    """`3 asinh(x / 3)`: nearly `x` for ordinary values, and logarithmic for wild ones."""
+    """`3 asinh(x / 3)`: nearly `x` for ordinary values, and logarithmic for extreme ones."""
     return 3 * jnp.arcsinh(x / 3)

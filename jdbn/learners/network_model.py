@@ -1,7 +1,7 @@
-"""What every fitted model of a table shares: scaling on the way in, and y's form on the way out."""
+"""The model of a DBN or an RBF network: scaling on the way in, and y's form on the way out."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Generic, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,32 @@ from jdbn.core.tree import pytree
 from jdbn.data import outliers, scaling
 from jdbn.data.box import Box
 from jdbn.data.dataset import Data
-from jdbn.data.losses import Squared
 from jdbn.data.scaling import Scaler
 from jdbn.data.schema import Schema
+from jdbn.learners.model import Model
+from jdbn.learners.network import Layer, Params
+
+
+class FeedForward(Protocol):
+    """A network in scaled units, of which only `params` is trained."""
+
+    @property
+    def params(self) -> Params | Layer: ...
+
+    def __call__(self, x: Array) -> Array:
+        """The outputs, (rows, outputs)."""
+        ...
+
+    def activations(self, x: Array) -> list[Array]:
+        """The first layer's input, then each hidden layer's activations."""
+        ...
+
+
+NetworkT = TypeVar("NetworkT", bound=FeedForward, covariant=True)
 
 
 @pytree
-class Model:
+class NetworkModel(Model, Generic[NetworkT]):
     """A network in scaled units, between the scalers of its inputs and of its targets.
 
     Every leaf is a floating array, so `jax.grad` takes a whole model. Only `network.params` was
@@ -25,7 +44,7 @@ class Model:
     one, bounds the inputs.
     """
 
-    network: Any
+    network: NetworkT
     inputs: Scaler
     targets: Scaler | None
     schema: Schema
@@ -48,17 +67,17 @@ class Model:
         return self.network.activations(self._read(x))[1:]
 
     def scaled(self, data: Data, robust: bool) -> Data:
-        """`data` in the network's units. If `robust`, its loss doubts slips in the targets."""
-        data = replace(data, x=self._read(data.x), unlabelled=self._read(data.unlabelled))
+        """`data` in the network's units. If `robust`, its loss leaves out outlying targets."""
+        data = data.map_inputs(self._read)
         if self.targets is None:
             return data
         y = self.targets.apply(data.y)
-        most = (
-            outliers.allowed(((y != 0).any(1) & (data.refit_weights > 0)).sum()) if robust else None
-        )
-        return replace(data, y=y, loss=Squared(self.targets.scale, most))
+        # Targets that tie with the median do not count, so the few others are not outliers.
+        most = outliers.allowed(((y != 0).any(1) & (data.refit_weights > 0)).sum())
+        loss = replace(data.loss, units=self.targets.scale, max_outliers=most if robust else None)
+        return replace(data, y=y, loss=loss)
 
-    def nan_unless(self, ok: Array) -> "Model":
+    def nan_unless(self, ok: Array) -> Self:
         """This model if `ok`, and otherwise one that predicts NaN, never a quiet constant."""
         centre = jnp.where(ok, self.inputs.centre, jnp.nan)
         return replace(self, inputs=replace(self.inputs, centre=centre))
@@ -82,8 +101,9 @@ class Model:
 
 def target_scaler(data: Data) -> Scaler | None:
     """The scaler of y, or None for labels."""
-    regression = isinstance(data.loss, Squared)
-    return scaling.standard_with_tails(data.y, data.refit_weights > 0) if regression else None
+    if data.loss.categorical:
+        return None
+    return scaling.standard_with_tails(data.y, data.refit_weights > 0)
 
 
 def labels(probabilities: Array) -> Array:

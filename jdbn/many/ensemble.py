@@ -1,7 +1,8 @@
 """The mean of several fits of any learner."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,24 +10,33 @@ from jax import Array
 
 from jdbn import parallel, random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.numerics import average, deviation
 from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
+from jdbn.data.reader import Reader
 from jdbn.data.schema import Schema
 from jdbn.dbn.config import DBN
-from jdbn.learners import learner
+from jdbn.learners.learner import Config, Execution
+from jdbn.learners.model import Model, with_schema
 from jdbn.learners.network_model import labels
+from jdbn.learners.running import run
 from jdbn.learners.wrapper import Wrapper
+from jdbn.parallel import Members
 
 
 @pytree
-class EnsembleModel:
-    """`members` is a batch of models, or a tuple if a host learner gave them different shapes.
+class EnsembleModel(Model):
+    """The mean of several models.
 
-    `votes` is one for each sound member, and zero for each that failed.
+    Attributes:
+        members: The models.
+        votes: Each one's weight: one, or zero if its fit failed.
+        schema: The shape and names of the training data.
+        classifies: Whether it averages probabilities.
     """
 
-    members: Any
+    members: Members[Model]
     votes: Array
     schema: Schema
     classifies: bool = static()
@@ -46,90 +56,118 @@ class EnsembleModel:
         each = self._probabilities(x) if self.classifies else self._predictions(x)
         return deviation(each - average(each, self.votes), self.votes)
 
+    def migrated(self) -> Self:
+        """Format 1 holds a batch or a tuple, and a plug-in's models without their schema."""
+        groups = Members.of(self.members).groups
+        return replace(self, members=Members(tuple(with_schema(g, self.schema) for g in groups)))
+
     def _predictions(self, x: Array) -> Array:
-        return parallel.each(lambda member: self.schema.predictions(member, x), self.members)
+        return parallel.each(lambda member: member.predict(x), self.members)
 
     def _probabilities(self, x: Array) -> Array:
         return parallel.each(lambda member: member.predict_proba(x), self.members)
 
 
 @pytree
-class EnsembleInfo:
-    """`ok` is whether any member is sound, and `members` holds their infos.
+class EnsembleInfo(Info):
+    """How an ensemble's fits went.
 
-    `score` is the ensemble's error on validation rows that you named. With a fraction, each member
-    holds out rows that the others train on, so it is the mean of the members' own scores.
+    Attributes:
+        ok: Whether any member's fit succeeded.
+        score: The ensemble's error on validation rows that you named. With a fraction, each member
+            holds out rows that the others train on, so it is the mean of the members' own scores.
+        members: The members' infos.
     """
 
-    ok: Array
-    score: Array
-    members: Any
+    members: Members[Info]
+
+    def migrated(self) -> Self:
+        """Format 1 holds a batch or a tuple."""
+        return replace(self, members=Members.of(self.members))
 
 
 @pytree
 class Ensemble(Wrapper):
     """Several fits of one learner, each with its own key, validation split and row weights.
 
-    The weights are a Bayesian bootstrap, so that members differ even where the learner has no
-    randomness of its own, as when each is the linear model.
+    The weights are those of Rubin, "The Bayesian Bootstrap" (1981), so members differ even where
+    the learner has no randomness of its own, as when each is the linear model.
 
     Attributes:
         config: Any learner.
         members: How many fits.
         workers: The threads on a CPU; by default, as many as its cores and memory allow.
+
+    >>> import jdbn, numpy as np
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, info = jdbn.fit(jax.random.key(0), x, np.sin(x), Ensemble(jdbn.RBF(), members=3))
+    >>> info.members.ok.tolist(), round(float(jdbn.predict(model, 1.0)), 2)
+    ([True, True, True], 0.84)
     """
 
-    config: Any = DBN()
+    config: Config = DBN()
     members: int = static(8)
     workers: int | None = static(None)
 
     def __post_init__(self) -> None:
-        checks.plug_in("config", self.config, "fit")
+        super().__post_init__()
         checks.count("members", self.members)
         if self.workers is not None:
             checks.count("workers", self.workers)
 
     @property
-    def eager(self) -> bool:
-        """Always, so that members can run on threads."""
-        return True
+    def execution(self) -> Execution:
+        """At least eager, so that members can run on threads."""
+        return max(Execution.EAGER, self.inner.execution)
 
     @property
-    def reader(self) -> Any:
-        """What reads the members' data."""
-        return learner.reader(self.config)
+    def reader(self) -> Reader:
+        """The members' reader, so that they can be models of a series."""
+        return self.inner.reader
 
-    def fit(self, key: Array, data: Data, init: Any = None) -> tuple[EnsembleModel, EnsembleInfo]:
-        """The learner's method. `init` is an ensemble, or one model for all members to start at."""
+    def fit(self, key: Array, data: Data) -> tuple[EnsembleModel, EnsembleInfo]:
+        return self.resume(key, data, None)
+
+    def resume(
+        self, key: Array, data: Data, init: Model | None
+    ) -> tuple[EnsembleModel, EnsembleInfo]:
+        """`init` is an ensemble, or one model for all members to start from."""
         if isinstance(init, EnsembleModel) and len(init.votes) != self.members:
             raise ValueError(f"members={self.members}, but init has {len(init.votes)}")
         shared = key, replace(self, workers=None), data, init
-        fits = fit_members(_member, self.members, self.host, *shared, workers=self.workers)
-        models, infos, ok, scores = fits
-        model = EnsembleModel(models, ok.astype(data.x.dtype), data.schema, bool(self.classes))
-        sound, score = _verdict(model, scores, data)
-        return model, EnsembleInfo(sound, score, infos)
+        models, infos = fit_members(
+            _member, self.members, self.execution, *shared, workers=self.workers
+        )
+        model = EnsembleModel(
+            models, infos.ok.astype(data.x.dtype), data.schema, bool(self.classes)
+        )
+        return model, EnsembleInfo(*_verdict(model, infos.score, data), infos)
 
 
 def fit_members(
-    fit: Any, count: int, host: bool, *shared: Any, workers: int | None = None
-) -> tuple[Any, Any, Array, Array]:
-    """The models, infos, `ok`s and scores of `fit(index, *shared)`: tuples of them, on the host."""
-    if not host:
+    fit: Callable[..., tuple[Model, Info]],
+    count: int,
+    execution: Execution,
+    *shared: object,
+    workers: int | None = None,
+) -> tuple[Members[Model], Members[Info]]:
+    """The models and infos of `fit(index, *shared)`: at once, or in turn if it needs the host."""
+    if execution == Execution.HOST:
+        models, infos = zip(*(fit(index, *shared) for index in range(count)), strict=True)
+    else:
         models, infos = parallel.map(fit, jnp.arange(count), *shared, workers=workers)
-        return models, infos, infos.ok, infos.score
-    models, infos = zip(*(fit(index, *shared) for index in range(count)), strict=True)
-    return models, infos, jnp.array([i.ok for i in infos]), jnp.array([i.score for i in infos])
+    return Members.of(models), Members.of(infos)
 
 
-def _member(index: Any, key: Array, ensemble: Ensemble, data: Data, init: Any) -> tuple[Any, Any]:
-    if isinstance(init, EnsembleModel):
-        init = parallel.member(init.members, index)
-    config, data = ensemble.config, _resampled(key, data, index, ensemble.members)
-    return learner.run(random.fold(key, index), config, data, *learner.starts(config, init))
+def _member(
+    index: int | Array, key: Array, ensemble: Ensemble, data: Data, init: Model | None
+) -> tuple[Model, Info]:
+    init = init.members[index] if isinstance(init, EnsembleModel) else init
+    data = _resampled(key, data, index, ensemble.members)
+    return run(random.fold(key, index), ensemble.config, data, init, resplit=True)
 
 
-def _resampled(key: Array, data: Data, index: Any, members: int) -> Data:
+def _resampled(key: Array, data: Data, index: int | Array, members: int) -> Data:
     """`data` with random weights on the rows that may be trained on.
 
     Each row's factors average one over the members, so their mean keeps the accuracy of one fit.
@@ -143,6 +181,7 @@ def _resampled(key: Array, data: Data, index: Any, members: int) -> Data:
 
 @jax.jit
 def _verdict(model: EnsembleModel, scores: Array, data: Data) -> tuple[Array, Array]:
+    """The ensemble's `ok` and `score`."""
     ok = model.votes.any()
     score = data.score(model) if data.validation_fraction is None else average(scores, model.votes)
     return ok, jnp.where(ok, score, jnp.inf)

@@ -1,8 +1,8 @@
 """Many configs as one batched config, and a padded member back as an ordinary model."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +15,37 @@ from jdbn.core.tree import assemble, is_static
 T = TypeVar("T")
 
 
+@runtime_checkable
+class Paddable(Protocol):
+    """A config whose static sizes can be padded, as every `Learner` is."""
+
+    @classmethod
+    def padded(cls, configs: list[Self]) -> list[Self]:
+        """The configs with equal static sizes, and their real sizes as leaves."""
+        ...
+
+
+@runtime_checkable
+class Trimmable(Protocol):
+    """A part of a model that may hold padding."""
+
+    def trimmed(self) -> Self:
+        """This concrete value at its real size."""
+        ...
+
+
 @standard_promotion
 def stack(configs: Iterable[T]) -> T:
     """One config whose leaves have a leading axis, for `jax.vmap`.
 
     Rates and penalties may differ, and so may widths and depths, which are padded to the largest.
     Each member still trains as it would alone. Loop counts and other statics must agree.
+
+    Args:
+        configs: Learners of one kind.
+
+    Returns:
+        The batched config.
 
     >>> import jdbn
     >>> stack([jdbn.DBN(hidden=(8,)), jdbn.DBN(hidden=(4, 6))]).widths.tolist()
@@ -30,6 +55,14 @@ def stack(configs: Iterable[T]) -> T:
     if not configs:
         raise ValueError("configs is empty: give at least one")
     return jax.tree.map(_column, *aligned(configs))
+
+
+def joined(first: T, second: T) -> T | None:
+    """`first`, padded so that it stacks with `second`, or None if no padding does that."""
+    try:
+        return aligned([first, second])[0]
+    except ValueError:
+        return None
 
 
 def aligned(nodes: list[Any], path: str = "config") -> list[Any]:
@@ -47,8 +80,8 @@ def aligned(nodes: list[Any], path: str = "config") -> list[Any]:
         _require_equal(path, [jax.tree.structure(node) for node in nodes])
         return nodes
 
-    cls: Any = type(first)
-    nodes, columns = cls.padded(nodes) if hasattr(cls, "padded") else nodes, {}
+    cls = type(first)
+    nodes, columns = cls.padded(nodes) if issubclass(cls, Paddable) else nodes, {}
     for field in dataclasses.fields(first):
         values, name = [getattr(node, field.name) for node in nodes], f"{path}.{field.name}"
         if is_static(field):
@@ -59,21 +92,35 @@ def aligned(nodes: list[Any], path: str = "config") -> list[Any]:
 
 @standard_promotion
 def trim(model: T) -> T:
-    """One member of a stacked fit without its padding. It predicts the same."""
+    """One member of a stacked fit without its padding. It predicts the same.
 
-    def padded(node: Any) -> bool:
-        return hasattr(node, "trimmed")
+    Args:
+        model: A concrete model, picked from the batch that `jax.vmap` returned.
+
+    Returns:
+        The model that its config alone would have given.
+
+    >>> import jdbn
+    >>> x, configs = np.linspace(-3, 3, 200), stack([jdbn.RBF(10), jdbn.RBF(30)])
+    >>> fit = jax.vmap(lambda config: jdbn.fit(jax.random.key(0), x, np.sin(x), config)[0])
+    >>> first = jax.tree.map(lambda leaf: leaf[0], fit(configs))
+    >>> first, trim(first)
+    (Model(1-30-1), Model(1-10-1))
+    """
+
+    def padded(node: object) -> bool:
+        return issubclass(type(node), Trimmable)  # by its class, as containers forward attributes
 
     return jax.tree.map(
         lambda node: node.trimmed() if padded(node) else node, model, is_leaf=padded
     )
 
 
-def _column(*values: Any) -> Any:
+def _column(*values: object) -> jax.Array:
     return jnp.asarray(values if checks.traced(values) else np.array(values))
 
 
-def _require_equal(name: str, values: list[Any]) -> None:
+def _require_equal(name: str, values: Sequence[object]) -> None:
     for value in values:
         if value != values[0]:
             raise ValueError(

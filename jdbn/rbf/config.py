@@ -1,51 +1,59 @@
 """Radial basis function networks: a centre for each row, or centres from k-means."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jdbn.core import checks, linalg
+from jdbn.core.info import Info
 from jdbn.core.numerics import average
 from jdbn.core.tree import all_finite, cast, pytree, static, take
+from jdbn.core.types import Scalar
 from jdbn.data import scaling
 from jdbn.data.dataset import Data
-from jdbn.learners.learner import without_derivatives
+from jdbn.learners.learner import Learner
 from jdbn.learners.network import Layer
-from jdbn.learners.network_model import Model, target_scaler
+from jdbn.learners.network_model import NetworkModel, target_scaler
+from jdbn.learners.running import without_derivatives
 from jdbn.rbf.kmeans import kmeans, squared_distances
-from jdbn.rbf.network import GaussianBasis, RBFNetwork
+from jdbn.rbf.network import Basis, GaussianBasis, RBFNetwork
 
 _LARGEST_SYSTEM = 8192  # unknowns; each width costs an eigendecomposition of this size
 
 
 @pytree
-class RBFInfo:
+class RBFInfo(Info):
     """How a fit went.
 
     Attributes:
-        ok: Whether the data and the result were sound.
+        ok: Whether the data and the result were finite.
         score: RMSE in y's units, or the error rate, on the validation rows before they were
             trained on; with no validation rows, on the training rows.
         width: The width that was chosen.
         ridge: The ridge that was chosen.
+
+    >>> import jax, jdbn
+    >>> x = np.linspace(-3, 3, 200)
+    >>> _, info = jdbn.fit(jax.random.key(0), x, np.sin(x), RBF())
+    >>> float(info.width) in RBF().width
+    True
     """
 
-    ok: Array
-    score: Array
     width: Array
     ridge: Array
 
 
 @pytree
-class RBF:
+class RBF(Learner):
     """`y = b + Σ_j w_j basis(|x - centre_j|² / width_j²)`, on scaled inputs.
 
     The generalised network takes its centres from k-means, widens each with the distance to its
     neighbours, and penalises `ridge · |w|²`. The regularised network has a centre for each row
-    and one width, and solves `(Φ + ridge / row weights) w = y - mean`.
+    and one width, and solves `(Φ + ridge / row weights) w = y - mean`. Poggio and Girosi, "Networks
+    for Approximation and Learning" (1990).
 
     Attributes:
         centres: How many centres, or None for the regularised network.
@@ -55,14 +63,22 @@ class RBF:
             rows is chosen; with none, by generalised cross-validation.
         classes: The number of classes, labelled from zero, or None for regression.
         active: Set by `jdbn.stack`: how many of `centres` are real.
+
+    >>> import jax, jdbn
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, _ = jdbn.fit(jax.random.key(0), x, np.sin(x), RBF())
+    >>> round(float(jdbn.predict(model, 1.0)), 2)
+    0.84
     """
 
     centres: int | None = static(30)
-    basis: Any = GaussianBasis()
-    width: Any = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0)
-    ridge: Any = (1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 1e3)
+    basis: Basis = GaussianBasis()
+    width: Scalar | tuple[float, ...] = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0)
+    ridge: Scalar | tuple[float, ...] = (1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 1e3)
     classes: int | None = static(None)
-    active: Any = None
+    active: int | Array | None = None
+
+    max_depth = 1
 
     def __post_init__(self) -> None:
         if self.centres is not None:
@@ -76,8 +92,18 @@ class RBF:
             if not checks.traced(value) and not (np.size(value) and np.all(value)):
                 raise ValueError(f"{name}={value!r}: give one or more positive numbers")
 
-    @staticmethod
-    def padded(configs: list["RBF"]) -> list["RBF"]:
+    @property
+    def hidden(self) -> tuple[int, ...] | None:
+        """The number of centres, as the one width that a search may change."""
+        return None if self.centres is None else (self.centres,)
+
+    def with_hidden(self, hidden: tuple[int, ...]) -> Self:
+        if len(hidden) != 1:
+            raise ValueError(f"hidden={hidden}: an RBF network has one layer")
+        return replace(self, centres=hidden[0], active=None)
+
+    @classmethod
+    def padded(cls, configs: list[Self]) -> list[Self]:
         """The configs at one number of centres, for `jdbn.stack`."""
         if len({(config.centres, config.active is None) for config in configs}) == 1:
             return configs
@@ -86,12 +112,11 @@ class RBF:
         most = max(config.centres or 0 for config in configs)
         return [replace(c, centres=most, active=c.active or c.centres) for c in configs]
 
-    def fit(self, key: Array, data: Data) -> tuple[Model, RBFInfo]:
-        """The learner's method. Users call `jdbn.fit`."""
+    def fit(self, key: Array, data: Data) -> tuple[NetworkModel[RBFNetwork], RBFInfo]:
         self._require_fit(data)
         self, data = without_derivatives((self, data))
         inputs = scaling.standard(data.x, data.refit_weights > 0)
-        model, ok = Model(None, inputs, target_scaler(data), data.schema), data.ok
+        model, ok = NetworkModel(None, inputs, target_scaler(data), data.schema), data.ok  # pyright: ignore[reportArgumentType]
         data = model.scaled(data, robust=False)
         widths, ridges = (jnp.array(v, data.x.dtype).ravel() for v in (self.width, self.ridge))
         unit = self._placed(key, data, jnp.maximum((inputs.scale > 0).sum(), 1))
@@ -101,8 +126,8 @@ class RBF:
             heads, freedom = self._solve(features, data.y, data.weights, ridges)
             fitted = jnp.tensordot(features, heads.w, (1, 1)) + heads.b
             errors = average(((fitted - data.y[:, None]) ** 2).sum(-1), data.eval_weights)
-            spare = jnp.maximum(1 - freedom / (data.weights > 0).sum(), 1e-2)
-            errors /= jnp.where(data.validation.any(), 1, spare**2)
+            left_over = jnp.maximum(1 - freedom / (data.weights > 0).sum(), 1e-2)
+            errors /= jnp.where(data.validation.any(), 1, left_over**2)
             return errors.min(), ridges[errors.argmin()], fitted[:, errors.argmin()]
 
         errors, *best = lax.map(trial, widths)
@@ -111,7 +136,7 @@ class RBF:
         heads, _ = self._solve(
             network.activations(data.x)[-1], data.y, data.refit_weights, ridge[None]
         )
-        gain, offset = data.loss.calibration(fitted, data.y, data.eval_weights)
+        gain, offset = data.loss.base.calibration(fitted, data.y, data.eval_weights)
         network = replace(network, params=Layer(heads.w[0] * gain, heads.b[0] * gain + offset))
 
         ok &= all_finite((network.params, errors)) & (widths.min() > 0)

@@ -1,9 +1,11 @@
 """Radial basis functions, and the network that they form."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jdbn.core.tree import pytree
@@ -11,9 +13,21 @@ from jdbn.learners.network import Layer
 from jdbn.rbf.kmeans import squared_distances
 
 
+class Basis(Protocol):
+    """A radial basis function: any `jdbn.pytree` that can be called."""
+
+    def __call__(self, squared: Array) -> Array:
+        """The response at `r² = |x - centre|² / width²`."""
+        ...
+
+
 @pytree
 class GaussianBasis:
-    """`exp(-r² / 2)`. Like every basis, it is called on `r² = |x - centre|² / width²`."""
+    """`exp(-r² / 2)`. Like every basis, it is called on `r² = |x - centre|² / width²`.
+
+    >>> float(GaussianBasis()(jnp.zeros(())))
+    1.0
+    """
 
     def __call__(self, squared: Array) -> Array:
         return jnp.exp(-squared / 2)
@@ -21,7 +35,11 @@ class GaussianBasis:
 
 @pytree
 class ReflectedSigmoid:
-    """`1 / (1 + exp(r²))`."""
+    """`1 / (1 + exp(r²))`.
+
+    >>> float(ReflectedSigmoid()(jnp.zeros(())))
+    0.5
+    """
 
     def __call__(self, squared: Array) -> Array:
         return jax.nn.sigmoid(-squared)
@@ -29,7 +47,11 @@ class ReflectedSigmoid:
 
 @pytree
 class InverseMultiquadric:
-    """`1 / sqrt(1 + r²)`."""
+    """`1 / sqrt(1 + r²)`.
+
+    >>> float(InverseMultiquadric()(jnp.array(3.0)))
+    0.5
+    """
 
     def __call__(self, squared: Array) -> Array:
         return lax.rsqrt(1 + squared)
@@ -37,16 +59,25 @@ class InverseMultiquadric:
 
 @pytree
 class RBFNetwork:
-    """Radial units under a linear output layer, `params`. It works in scaled units.
+    """Radial units under a linear output layer. It works in scaled units.
 
-    `centres` is (units, inputs). `widths` and `mask`, zero for a unit not in use, are (units,).
+    Attributes:
+        params: The output layer.
+        centres: (units, inputs).
+        widths: (units,).
+        mask: One for each unit in use, and zero for the others.
+        basis: The units' response.
+
+    >>> one, head = jnp.ones(1), Layer(jnp.ones((1, 1)), jnp.ones(1))
+    >>> RBFNetwork(head, jnp.zeros((1, 2)), one, one, GaussianBasis())(jnp.zeros((1, 2)))
+    Array([[2.]], dtype=float32)
     """
 
     params: Layer
     centres: Array
     widths: Array
     mask: Array
-    basis: Any
+    basis: Basis
 
     def __call__(self, x: Array) -> Array:
         """The outputs, (rows, outputs)."""
@@ -55,3 +86,11 @@ class RBFNetwork:
     def activations(self, x: Array) -> list[Array]:
         """The inputs, then the units' responses."""
         return [x, self.basis(squared_distances(x, self.centres) / self.widths**2) * self.mask]
+
+    def trimmed(self) -> Self:
+        """A concrete network without the units that no member of its batch uses."""
+        used = np.flatnonzero(np.reshape(self.mask, (-1, self.mask.shape[-1])).any(0))
+        widths, mask = (np.take(values, used, -1) for values in (self.widths, self.mask))
+        w, centres = (np.take(values, used, -2) for values in (self.params.w, self.centres))
+        cut = jax.device_put((Layer(w, self.params.b), centres, widths, mask))
+        return replace(self, params=cut[0], centres=cut[1], widths=cut[2], mask=cut[3])

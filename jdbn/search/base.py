@@ -1,8 +1,8 @@
 """What every search shares: its bounds and budget, and how it runs on networks or a function."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, SupportsFloat
 
 import jax
 import numpy as np
@@ -11,37 +11,46 @@ from tqdm import tqdm
 
 from jdbn import random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Values
 from jdbn.data import convert
 from jdbn.data.dataset import Data
 from jdbn.dbn.config import DBN
-from jdbn.learners.network_model import Model
+from jdbn.learners.learner import Config, Execution
+from jdbn.learners.model import Model
+from jdbn.learners.wrapper import Wrapper
 from jdbn.search.scoring import Trainer, table
 from jdbn.search.trials import Bounds, Measure, Structure, Trials
 
 
 @pytree
-class SearchInfo:
+class SearchInfo(Info):
     """Every candidate of a search, in the order of trial, and its choice.
 
     Attributes:
-        ok: Whether any candidate was sound.
+        ok: Whether any candidate's fit succeeded.
         score: The returned model's validation error, or the objective's value at `hidden`.
         structures: The candidates' widths, (candidates, most layers); zero for an absent layer.
         scores: Their errors on the ranking rows; infinite where one failed.
         reconstruction: Their top RBMs' reconstruction errors; NaN with no pre-training.
         hidden: The chosen widths; empty if every candidate failed.
-        final: The returned model's own `DBNInfo`.
+        final: The returned model's own info.
+
+    >>> from jdbn.search import RandomSearch
+    >>> info = minimise(jax.random.key(0), sum, RandomSearch(width=(1, 2), depth=1))
+    >>> info.hidden, info.candidates
+    ((1,), {(2,): 2.0, (1,): 1.0})
     """
 
-    ok: Any
-    score: Any
-    structures: Any
-    scores: Any
-    reconstruction: Any
+    ok: Values | np.bool_
+    score: Values | np.floating
+    structures: Values
+    scores: Values
+    reconstruction: Values
     hidden: Structure = static()
-    final: Any = None
+    final: Info | None = None
 
     @property
     def candidates(self) -> dict[Structure, float]:
@@ -51,22 +60,32 @@ class SearchInfo:
 
 
 @pytree
-class Search:
+class Search(Wrapper):
     """The base of the searches. Each is a learner that returns an ordinary, unpadded model.
 
     Attributes:
-        config: The `DBN` whose `hidden` is to be chosen.
+        config: Config learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
         width: The least and the most units in a layer. Every candidate is padded to the most.
-        depth: The least and the most hidden layers.
+        depth: The least and the most hidden layers, as far as the learner can have them.
         budget: The most structures to try.
         seeds: Fits of each structure, whose errors are averaged.
         finalists: This many of the best structures are refitted on all the rows, and the one with
             the least validation error is kept. Rows that you name are never trained on, so with
             those the best candidate is returned as it is.
         progress: Whether to show a bar; by default, on a terminal.
+
+    A search of your own is a subclass that defines `explore`:
+
+    >>> import jdbn
+    >>> @jdbn.pytree
+    ... class Powers(Search):
+    ...     def explore(self, rng, trials):
+    ...         trials([(4,), (8,), (16,)])
+    >>> minimise(jax.random.key(0), lambda hidden: abs(hidden[0] - 9), Powers()).hidden
+    (8,)
     """
 
-    config: Any = DBN()
+    config: Config = DBN()
     width: Bounds = static((4, 32))
     depth: Bounds = static((1, 3))
     budget: int = static(100)
@@ -74,45 +93,56 @@ class Search:
     finalists: int = static(4)
     progress: bool | None = static(None)
 
-    host = True
+    execution = Execution.HOST
 
     def __post_init__(self) -> None:
-        if not isinstance(self.config, DBN) or self.config.widths is not None:
+        if self.hidden is None:
             raise ValueError(
-                f"config={self.config!r}: give one jdbn.DBN(...). Other wrappers go around the "
-                "search, as in jdbn.NARX(search)"
+                f"config={self.config!r} has no widths to choose: give a learner that has `hidden` "
+                "and `with_hidden`, such as jdbn.DBN()"
             )
-        for name in ("width", "depth"):
-            object.__setattr__(self, name, _bounds(name, getattr(self, name)))
+        if self.inner.reader != self.reader:
+            raise ValueError("a search takes a table: put it inside, as in jdbn.NARX(search)")
+        object.__setattr__(self, "width", _bounds("width", self.width))
+        least, most = _bounds("depth", self.depth)
+        if self.max_depth is not None and least > self.max_depth:
+            raise ValueError(
+                f"depth={self.depth!r}, but config has at most {self.max_depth} layers"
+            )
+        object.__setattr__(self, "depth", (least, min(most, self.max_depth or most)))
         for name in ("budget", "seeds", "finalists"):
             checks.count(name, getattr(self, name))
-
-    @property
-    def classes(self) -> int | None:
-        """The network's number of classes."""
-        return self.config.classes
 
     def explore(self, rng: np.random.Generator, trials: Trials) -> Iterable[Structure] | None:
         """Try structures, and return those that may win, or None if any of them may."""
         raise ValueError("Search is only a base: use one such as jdbn.search.Annealing()")
 
     def fit(self, key: Array, data: Data) -> tuple[Model, SearchInfo]:
-        """The learner's method. Users call `jdbn.fit`."""
-        most = self.width[1], self.depth[1]
-        trainer = Trainer(random.fold(key, 1), self.config, data, *most, self.seeds)
+        trainer = Trainer(random.fold(key, 1), self.inner, data, self.width, self.depth, self.seeds)
         ranked, info = _run(key, self, trainer)
         fit = trainer.chosen(ranked[: self.finalists])
-        model, final = fit.unpadded()
+        model, final = fit.model, fit.info
         hidden, score = fit.structure if ranked else (), np.asarray(fit.error, data.x.dtype)
         return model, replace(info, hidden=hidden, score=score, final=final)
 
 
 @standard_promotion
-def minimise(key: Array, objective: Callable[[Structure], Any], search: Search) -> SearchInfo:
+def minimise(
+    key: Array, objective: Callable[[Structure], SupportsFloat | Sequence[float]], search: Search
+) -> SearchInfo:
     """Run a search on a function of the widths, with no networks.
 
-    `objective(hidden)` gives a score, or a score and a reconstruction error for the depth rules.
-    A score that is not finite is a failure. If all are, `FitError` is raised.
+    Args:
+        key: A JAX random key.
+        objective: From the widths to a score, or to a score and a reconstruction error for the
+            depth rules. A score that is not finite is a failure.
+        search: Any search.
+
+    Returns:
+        Every candidate, and the choice.
+
+    Raises:
+        FitError: Every candidate failed.
 
     >>> from jdbn.search import Annealing
     >>> search = Annealing(width=(1, 16), depth=2)
@@ -131,7 +161,7 @@ def minimise(key: Array, objective: Callable[[Structure], Any], search: Search) 
 
 
 def _run(key: Array, search: Search, measure: Measure) -> tuple[list[Structure], SearchInfo]:
-    """The sound structures that may win, best first, and the info of the first."""
+    """The structures that succeeded and may win, best first, and the info of the first."""
     rng = np.random.default_rng(np.asarray(jax.random.key_data(random.fold(key, 0))))
     disable = None if search.progress is None else not search.progress
     with tqdm(total=search.budget, unit="structure", disable=disable) as bar:
@@ -163,7 +193,7 @@ def _measures(value: Any) -> np.ndarray:
     return np.append(values, np.nan)[:2]
 
 
-def _bounds(name: str, value: Any) -> Bounds:
+def _bounds(name: str, value: int | Bounds) -> Bounds:
     """A pair of whole numbers; one number is both."""
     pair = np.atleast_1d(value)
     if pair.shape not in ((1,), (2,)) or pair.dtype.kind not in "iu" or not 0 < pair[0] <= pair[-1]:

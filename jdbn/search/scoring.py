@@ -1,7 +1,7 @@
-"""The objective of a structure search: a DBN's error on rows that it never saw."""
+"""The objective of a structure search: a learner's error on rows that it never saw."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -10,58 +10,61 @@ from jax import Array
 
 from jdbn import parallel, random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.tree import take
+from jdbn.core.types import Values
 from jdbn.data.dataset import VALIDATION, Data
-from jdbn.dbn.config import DBN, DBNInfo
-from jdbn.learners import learner
-from jdbn.learners.network_model import Model
-from jdbn.many.stacking import trim
-from jdbn.search.trials import Structure
+from jdbn.learners import running
+from jdbn.learners.learner import Execution, Learner
+from jdbn.learners.model import Model
+from jdbn.many.stacking import joined, stack, trim
+from jdbn.rbm import CDInfo
+from jdbn.search.trials import Bounds, Structure
 
 _DEEPEST = 32  # compilation grows with the depth
 
 
 class Fit(NamedTuple):
-    """One trained network, still padded, and the error that it is judged by."""
+    """One trained model, and the error that it is ranked by."""
 
     structure: Structure
     model: Model
-    info: DBNInfo
+    info: Info
     error: float
 
-    def unpadded(self) -> tuple[Model, DBNInfo]:
-        """The ordinary model and its info."""
-        info = replace(self.info, pretrain=self.info.pretrain[: len(self.structure)])
-        return jax.device_put((trim(self.model), info))
+    def unpadded(self) -> Self:
+        """The fit with an ordinary model, and no info of absent layers."""
+
+        def cut(node: object) -> object:
+            return node[: len(self.structure)] if _is_pretraining(node) else node
+
+        info = jax.tree.map(cut, self.info, is_leaf=_is_pretraining)
+        model, info = jax.device_put((trim(self.model), info))
+        return self._replace(model=model, info=info)
 
 
 class Trainer:
-    """Fits `config` at any structure within `depth` layers of `width`, with one compilation.
+    """Fits a learner at any structure within the bounds: with one compilation, if it can be padded.
 
     Candidates are ranked on the validation rows of `data`, and split their own stopping rows off
     the rest. Seed j has the same key for every structure.
     """
 
     def __init__(
-        self, key: Array, config: DBN, data: Data, width: int, depth: int, seeds: int
+        self, key: Array, learner: Learner, data: Data, width: Bounds, depth: Bounds, seeds: int
     ) -> None:
-        _require_fit(data, width, depth)
-        self._depth, self._named = (
-            depth,
-            data.validation_fraction is None and bool(data.validation.any()),
-        )
-        self._share = (
-            VALIDATION if data.validation_fraction is None else float(data.validation_fraction)
-        )
+        _require_fit(data, width[1], depth[1])
+        fraction = data.validation_fraction
+        self._named = fraction is None and bool(data.validation.any())
+        self._fraction = VALIDATION if fraction is None else float(fraction)
         ranking = _ranking_rows(random.fold(key, 0), data)
         # The second set of held rows is empty, so that a refit runs the candidates' program.
         held = np.stack([ranking, 0 * ranking])
-        padded = replace(config, hidden=(width,) * depth)
-        self._shared = (
-            padded,
-            replace(data, weights=data.refit_weights, validation_fraction=self._share),
-            held,
-        )
+        data = replace(data, weights=data.refit_weights, validation_fraction=self._fraction)
+        self._learner, self._shared = learner, (data, held)
+        # Every generation is stacked with both extremes, and so is padded alike.
+        self._extremes = [learner.with_hidden((w,) * d) for w, d in zip(width, depth, strict=True)]
+        self._stacks = learner.execution != Execution.HOST and joined(*self._extremes) is not None
         keys = (random.fold(key, 1 + seed) for seed in range(seeds))
         self._words = np.stack([jax.random.key_data(key) for key in keys])
         self._runner: parallel.Runner | None = None
@@ -78,29 +81,34 @@ class Trainer:
         return np.array(measures)
 
     def chosen(self, finalists: list[Structure]) -> Fit:
-        """The fit to return, from the best structures in order. With none, a failed fit."""
+        """The fit to return, from the best structures in order. With none, it predicts NaN."""
         if not finalists:
-            failed = next(iter(self._fits.values()))
-            spoiled = failed.model.nan_unless(jnp.array(False))
-            return failed._replace(model=spoiled, error=np.inf)
+            failed = next(iter(self._fits.values())).unpadded()
+            return failed._replace(model=jax.tree.map(_as_nan, failed.model), error=np.inf)
         if self._named:
-            return self._fits[finalists[0]]
+            return self._fits[finalists[0]].unpadded()
         # With no stopping rows a refit's score is its training error, which must not choose.
-        refits = self._run(finalists if self._share else finalists[:1], 1, refit=True)
+        refits = self._run(finalists if self._fraction else finalists[:1], 1, refit=True)
         best = min(refits, key=lambda fit: fit.error)
-        return best if np.isfinite(best.error) else self._fits[finalists[0]]
+        return (best if np.isfinite(best.error) else self._fits[finalists[0]]).unpadded()
 
     def _run(self, structures: list[Structure], seeds: int, refit: bool) -> list[Fit]:
-        each = [structure for structure in structures for _ in range(seeds)]
-        words = np.tile(self._words[:seeds], (len(structures), 1))
-        members = table(each, self._depth), words, np.full(len(each), refit, np.int32)
-        if self._runner is None:
-            self._runner = parallel.Runner(_fit, members, self._shared)
-        self._runner.load(members)
-        results = [take(c, n) for c in self._runner.chunks() for n in range(len(c[-1]))]
+        configs = [self._learner.with_hidden(structure) for structure in structures]
+        which, seed = np.divmod(np.arange(len(configs) * seeds), seeds)
+        words, refits = self._words[seed], np.full(len(which), refit, np.int32)
+        if self._stacks:
+            batch = take(jax.device_get(stack([*configs, *self._extremes])), which)
+            self._runner = self._runner or parallel.Runner(
+                _fit, (batch, words, refits), self._shared
+            )
+            self._runner.load((batch, words, refits))
+            results = [take(c, n) for c in self._runner.chunks() for n in range(len(c[-1]))]
+        else:
+            members = zip((configs[index] for index in which), words, refits, strict=True)
+            results = [_fit(member, *self._shared) for member in members]
         return [
-            Fit(structure, model, info, float(info.score if refit else error))
-            for structure, (model, info, error) in zip(each, results, strict=True)
+            Fit(structures[index], model, info, float(info.score if refit else error))
+            for index, (model, info, error) in zip(which, results, strict=True)
         ]
 
 
@@ -110,26 +118,39 @@ def table(structures: list[Structure], depth: int) -> np.ndarray:
     return np.array(rows, np.int32).reshape(-1, depth)
 
 
-def _fit(member: tuple[Array, Array, Array], config: DBN, data: Data, held: Array) -> Any:
-    widths, words, refit = member
+def _fit(
+    member: tuple[Learner, Values, Values], data: Data, held: Values
+) -> tuple[Model, Info, Array]:
+    config, words, refit = member
     key = jax.random.wrap_key_data(words, impl=random.IMPL)
-    return learner.run_without(
-        key, replace(config, widths=widths), data, held[refit], data.validation_fraction
+    return running.run_without(
+        key, config, data, jnp.asarray(held[refit]), data.validation_fraction
     )
 
 
+def _is_pretraining(node: object) -> TypeGuard[tuple[CDInfo, ...]]:
+    """Whether a part of an info is the `CDInfo` of each layer."""
+    return type(node) is tuple and bool(node) and isinstance(node[0], CDInfo)
+
+
 def _reconstruction(fit: Fit) -> float:
-    rbms = fit.info.pretrain
-    return float(rbms[len(fit.structure) - 1].score) if rbms else np.nan
+    """The top RBM's reconstruction error, averaged over any members, or NaN if there is no RBM."""
+    stacks = filter(_is_pretraining, jax.tree.leaves(fit.info, _is_pretraining))
+    errors = [np.mean(layers[len(fit.structure) - 1].score) for layers in stacks]
+    return float(np.mean(errors)) if errors else np.nan
+
+
+def _as_nan(leaf: Array) -> Array:
+    return leaf * np.nan if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
 
 def _ranking_rows(key: Array, data: Data) -> np.ndarray:
     """The weights of the validation rows. If there are none, some are drawn for ranking alone."""
     if not data.validation.any():
-        data = learner.ready(key, replace(data, validation_fraction=VALIDATION))
+        data = running.split(key, replace(data, validation_fraction=VALIDATION))
     if not data.validation.any():
         rows = np.count_nonzero(data.weights)
-        raise ValueError(f"{rows} rows are too few to rank structures on: fit the DBN itself")
+        raise ValueError(f"{rows} rows are too few to rank structures on: fit the learner itself")
     return np.asarray(data.validation)
 
 

@@ -1,7 +1,8 @@
 """ICS-MVC: any learner, on the inputs that MIC finds relevant and not redundant."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +10,14 @@ from jax import Array
 
 from jdbn import random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
 from jdbn.data.schema import Schema
 from jdbn.dbn.config import DBN
-from jdbn.learners import learner
+from jdbn.learners.learner import Config
+from jdbn.learners.model import Model, WrapperModel, with_schema
+from jdbn.learners.running import run
 from jdbn.learners.wrapper import Wrapper
 from jdbn.selection.evidence import Evidence, gather
 from jdbn.selection.mic import MAX_ROWS
@@ -21,44 +25,42 @@ from jdbn.selection.rules import VertexCover
 
 _MOST_SEARCHES = 100_000  # of the grids of 1000 rows: about ten minutes on one core
 
+Rule = Callable[[Array, Array], Array]
+"""Which inputs to keep, from the graph of redundant pairs and each input's relevance."""
+
 
 @pytree
-class SelectedModel:
-    """`model`, behind a `mask` that is one for each kept input and zero for each dropped one.
+class SelectedModel(WrapperModel):
+    """A model of some of the inputs. It takes the full table.
 
-    It takes the full table. The mask of a failed fit is NaN, and so are its predictions.
+    Attributes:
+        model: The inner learner's model.
+        mask: One for each kept input, and zero for each dropped one. For a failed fit it is NaN,
+            and so are the predictions.
+        schema: The shape and names of the full table.
+
+    >>> model, _ = jdbn.fit(key, frame, y, ICSMVC())  # doctest: +SKIP
+    >>> model.columns  # doctest: +SKIP
+    ('flow', 'temperature')
     """
 
-    model: Any
+    model: Model
     mask: Array
     schema: Schema
 
     @property
-    def columns(self) -> tuple[Any, ...]:
+    def columns(self) -> tuple[Hashable, ...]:
         """The kept inputs: their names if x was a data frame, and otherwise their positions."""
         names = self.schema.columns or range(self.schema.inputs)
         return tuple(name for name, on in zip(names, self._one().tolist(), strict=True) if on > 0)
 
-    def predict(self, x: Array) -> Array:
-        """The inner model's predictions."""
-        return self.schema.predictions(self.model, _masked(x, self._one()))
+    def transform(self, x: Array) -> Array:
+        """`x` with zeros in the dropped columns."""
+        return _masked(x, self._one())
 
-    def predict_proba(self, x: Array) -> Array:
-        """The inner model's probability for each class."""
-        return self._inner("predict_proba", x)
-
-    def predict_std(self, x: Array) -> Array:
-        """The inner ensemble's standard deviation."""
-        return self._inner("predict_std", x)
-
-    def features(self, x: Array) -> list[Array]:
-        """The inner model's hidden activations."""
-        return self._inner("features", x)
-
-    def _inner(self, method: str, x: Array) -> Any:
-        if not hasattr(self.model, method):
-            raise ValueError(f"{type(self.model).__name__} is not a model that has {method}")
-        return getattr(self.model, method)(_masked(x, self._one()))
+    def migrated(self) -> Self:
+        """Format 1 holds a plug-in's model without its schema."""
+        return replace(self, model=with_schema(self.model, self.schema))
 
     def _one(self) -> Array:
         if self.mask.ndim > 1:
@@ -67,26 +69,27 @@ class SelectedModel:
 
 
 @pytree
-class SelectionInfo:
+class SelectionInfo(Info):
     """What was selected, and why.
 
     Attributes:
-        ok: Whether the data and the inner fit were sound.
+        ok: Whether the data and the inner fit were finite.
         score: The inner learner's score.
         kept: Whether each input was kept, (inputs,).
         relevant: Whether it passed the test of relevance, so that only redundancy could drop it.
         relevance: Its MIC with the target; with several targets or classes, the highest.
         matrix: The MIC of each pair of inputs, (inputs, inputs).
         inner: The inner learner's info.
+
+    >>> _, info = jdbn.fit(key, frame, y, ICSMVC())  # doctest: +SKIP
+    >>> jdbn.plot.mic(info, frame.columns)  # doctest: +SKIP
     """
 
-    ok: Array
-    score: Array
     kept: Array
     relevant: Array
     relevance: Array
     matrix: Array
-    inner: Any
+    inner: Info
 
 
 @pytree
@@ -96,7 +99,7 @@ class ICSMVC(Wrapper):
     Only training rows are scored, and at least one input is kept.
 
     Attributes:
-        config: Any learner. It sees zeros in place of the dropped inputs.
+        config: Config learner. It sees zeros in place of the dropped inputs.
         rule: Which of the redundant inputs stay: the published `VertexCover()`, or `OneOfEach()`.
         relevance: The least MIC with the target that an input needs.
         redundancy: Two inputs are joined if their MIC is at least this share of the larger of
@@ -104,40 +107,48 @@ class ICSMVC(Wrapper):
         shuffles: An input must also score higher with the target than with this many shuffles of
             it, which a useless one does once in `shuffles + 1`. Zero turns the test off.
         rows: The most training rows to score; they are drawn at random.
+
+    >>> import jdbn
+    >>> ICSMVC(jdbn.RBF(), relevance=0.1)
+    ICSMVC(config=RBF(), relevance=0.1)
     """
 
-    config: Any = DBN()
-    rule: Any = VertexCover()
+    config: Config = DBN()
+    rule: Rule = VertexCover()
     relevance: float = 0.0
     redundancy: float = 0.99
     shuffles: int = static(9)
     rows: int = static(1000)
 
     def __post_init__(self) -> None:
-        checks.plug_in("config", self.config, "fit")
+        super().__post_init__()
         checks.plug_in("rule", self.rule, "__call__")
         checks.rate("relevance", self.relevance, below=1)
         checks.rate("redundancy", self.redundancy)
         checks.count("shuffles", self.shuffles, least=0)
         checks.count("rows", self.rows, least=4)
 
-    def fit(self, key: Array, data: Data, init: Any = None) -> tuple[SelectedModel, SelectionInfo]:
-        """The learner's method. A `SelectedModel` given as `init` keeps its columns."""
+    def fit(self, key: Array, data: Data) -> tuple[SelectedModel, SelectionInfo]:
+        return self.resume(key, data, None)
+
+    def resume(
+        self, key: Array, data: Data, init: Model | None
+    ) -> tuple[SelectedModel, SelectionInfo]:
+        """A `SelectedModel` given as `init` keeps its columns."""
         self._require_fit(data, init)
         used = data.weights > 0
         evidence = gather(random.fold(key, 0), data.x, data.y, used, self.rows, self.shuffles)
         relevant, kept = _choose(evidence, self.rule, self.relevance, self.redundancy)
         if isinstance(init, SelectedModel):
             kept, init = init.mask > 0, init.model
-        starts = learner.starts(self.config, init)
         mask, seen = _hide(data, kept)
-        model, inner = self.config.fit(random.fold(key, 1), seen, *starts)
+        model, inner = run(random.fold(key, 1), self.config, seen, init)
         ok = inner.ok & jnp.isfinite(mask).all()
         score = jnp.where(ok, inner.score, jnp.inf)
         info = SelectionInfo(ok, score, kept, relevant, evidence.relevance, evidence.matrix, inner)
         return SelectedModel(model, mask, data.schema), info
 
-    def _require_fit(self, data: Data, init: Any) -> None:
+    def _require_fit(self, data: Data, init: Model | None) -> None:
         if not data.y.size:
             raise ValueError("y is None: input selection needs targets")
         rows, inputs = min(len(data.x), self.rows), data.x.shape[1]
@@ -152,7 +163,7 @@ class ICSMVC(Wrapper):
 
 
 @jax.jit
-def _choose(evidence: Evidence, rule: Any, least: Any, redundancy: Any) -> tuple[Array, Array]:
+def _choose(evidence: Evidence, rule: Rule, least: float, redundancy: float) -> tuple[Array, Array]:
     """The relevant inputs, and those of them that `rule` keeps."""
     relevance, significant, matrix = evidence
     # If no input beats chance, MIC has told us nothing, so none is dropped for that.
@@ -169,7 +180,7 @@ def _choose(evidence: Evidence, rule: Any, least: Any, redundancy: Any) -> tuple
 def _hide(data: Data, kept: Array) -> tuple[Array, Data]:
     """The mask, and the data without the dropped columns. Bad values in those still fail a fit."""
     mask = jnp.where(data.ok, kept, jnp.nan).astype(data.x.dtype)
-    return mask, replace(data, x=_masked(data.x, kept), unlabelled=_masked(data.unlabelled, kept))
+    return mask, data.map_inputs(lambda x: _masked(x, kept))
 
 
 def _masked(x: Array, mask: Array) -> Array:

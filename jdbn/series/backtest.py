@@ -1,8 +1,6 @@
 """How well a forecaster would have done, beside persistence and a linear model."""
 
-from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from jax import Array
@@ -11,13 +9,12 @@ from jdbn import api
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
-from jdbn.dbn.config import DBN
-from jdbn.learners import learner
+from jdbn.core.types import Table
+from jdbn.learners.learner import Config, as_learner
 from jdbn.series import reading
-from jdbn.series.narx.lags import present
-from jdbn.series.predict import ahead
-
-_LINEAR = DBN(hidden=(1,), pretrain=None, finetune=None)  # its gate keeps the linear start
+from jdbn.series.predict import Fitted, ahead
+from jdbn.series.reading import present
+from jdbn.series.record import SeriesReader, series_learner
 
 
 @pytree
@@ -29,53 +26,72 @@ class Backtest:
         mae: The mean absolute error.
         r2: The share of variance explained, averaged over the outputs.
         skill: `1 - rmse / that of persistence`: positive if the model beats the last known value.
-        linear_skill: The same against ridge regression on the same lags.
+        linear_skill: The same against the linear model of the same past.
         rows: How many rows were scored.
         predictions: Shaped like y, and NaN for the rows that were not scored.
         model: The last model that was fitted.
+
+    >>> backtest(key, u, y, jdbn.NARX()).linear_skill > 0  # doctest: +SKIP
+    True
     """
 
-    rmse: Any
-    mae: Any
-    r2: Any
-    skill: Any
-    linear_skill: Any
+    rmse: float
+    mae: float
+    r2: float
+    skill: float
+    linear_skill: float
     rows: int
     predictions: np.ndarray
-    model: Any
+    model: Fitted
 
 
 @standard_promotion
 def backtest(
     key: Array,
-    u: Any,
-    y: Any,
-    config: Any,
+    u: Table | None,
+    y: Table,
+    config: Config,
     *,
     train: float = 0.75,
     steps: int = 1,
     folds: int = 1,
     known_inputs: bool = False,
 ) -> Backtest:
-    """Fit `config`, a `NARX`, on the start of one record, and predict the rest.
+    """Fit a learner on the start of one record, and predict the rest.
 
     Args:
+        key: A JAX random key.
+        u: The inputs, or None.
+        y: The series.
+        config: A learner of a series, such as `NARX`.
         train: The share of the rows that the first fit sees.
         steps: How far ahead each row is predicted.
         folds: The rest is cut into this many blocks, each with a new fit on all that precedes it.
         known_inputs: Whether u is known in advance, as a plan or a calendar is. Otherwise a
             forecast holds u at the value that it had with the last known y.
+
+    Returns:
+        The errors and the predictions.
+
+    >>> import jax, jdbn
+    >>> y = np.sin(np.arange(100) / 3)
+    >>> bool(backtest(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=2)).skill > 0.9)
+    True
     """
-    narx = learner.reader(config)
-    if narx is None or reading.several(y) or checks.traced(key, u, y, config):
+    reader = as_learner(config).reader
+    if (
+        not isinstance(reader, SeriesReader)
+        or reading.several(y)
+        or checks.traced(key, u, y, config)
+    ):
         raise ValueError("backtest takes one record and a jdbn.NARX, outside jit and vmap")
     checks.count("steps", steps)
     checks.count("folds", folds)
     checks.rate("train", train, below=1)
-    record = narx.read(u, y, None, False, None)
+    record = reader.read(u, y)
     actual, time = np.asarray(record.y, float), np.arange(len(record.y))
     edges = np.linspace(int(train * len(time)), len(time), folds + 1).astype(int)
-    linear = replace(narx, config=_LINEAR, horizon=None, decompose=None)
+    linear = series_learner(config).linear()
 
     predicted, models = np.full((2, *actual.shape), np.nan), []
     for start, end in pairwise(edges):
@@ -87,7 +103,7 @@ def backtest(
     predicted = np.stack([*predicted, _last_known(actual, steps)])
     scored = present(actual) & np.isfinite(predicted).all((0, 2))
     if not scored.any():
-        raise ValueError("no row after training has a target and all its lags: lower train")
+        raise ValueError("no row after training has a target and enough past: lower train")
 
     errors = (predicted - actual)[:, scored]
     rmse, linear_rmse, persistence = np.sqrt(np.mean(errors**2, (1, 2)))

@@ -9,25 +9,42 @@ from jax import Array
 
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
+from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
+from jdbn.many.ensemble import EnsembleModel
 from jdbn.series import reading, timeline
-from jdbn.series.narx.lags import present
-from jdbn.series.narx.model import leading, mean
+from jdbn.series.model import SeriesModel, leading, mean
+from jdbn.series.reading import present
+
+Fitted = SeriesModel | EnsembleModel
 
 
 class DivergenceError(checks.FitError):
-    """A free run blew up. `run` holds it, with NaN from there on."""
+    """A free run left a thousand times the range of y.
 
-    def __init__(self, message: str, run: Any = None) -> None:
+    Attributes:
+        run: The run, with NaN from there on.
+
+    >>> issubclass(DivergenceError, checks.FitError)
+    True
+    """
+
+    def __init__(self, message: str, run: Array | None = None) -> None:
         super().__init__(message)
         self.run = run
 
 
 @standard_promotion
-def one_step(model: Any, u: Any, y: Any = None) -> Any:
-    """Predict each row of y from the rows before it, and from u; NaN where the lags do not exist.
+def one_step(model: Fitted, u: Table | None, y: Table | None = None) -> Any:
+    """Predict each row of y from the rows before it, and from u.
 
-    A list of records gives a list. A soft sensor needs no y.
+    Args:
+        model: A model of a series.
+        u: The inputs, or None if it has none. A list of arrays is several records.
+        y: The measured outputs. A soft sensor needs none.
+
+    Returns:
+        Predictions shaped like y, with NaN where too little past exists; a list for a list.
 
     >>> import jdbn
     >>> y = 0.9 ** np.arange(100)
@@ -36,7 +53,7 @@ def one_step(model: Any, u: Any, y: Any = None) -> Any:
     [nan 0.9 0.8]
     """
     own = leading(model)
-    if y is None and own.lags.reads_y:
+    if y is None and own.needs_past:
         raise ValueError("y is None, but the model reads its past values: give y, or use simulate")
     results = []
     for inputs, outputs in reading.records(u, y):
@@ -48,14 +65,29 @@ def one_step(model: Any, u: Any, y: Any = None) -> Any:
 
 
 @standard_promotion
-def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
+def simulate(model: Fitted, u: Table, y_start: Table | None = None) -> Array:
     """The free run over the rows of u: it begins with `y_start`, and then reads its own outputs.
 
     It is differentiable in u, `y_start` and the model.
 
+    Args:
+        model: A model of a series.
+        u: The inputs of every row, from the first of `y_start` on.
+        y_start: The first outputs, at least as many as the model needs to start.
+
+    Returns:
+        `y_start` and then the run, with a row for each of u.
+
     Raises:
         DivergenceError: The run left a thousand times the range of y. Under a transformation it
             is NaN from there on instead.
+
+    >>> import jdbn
+    >>> u = np.random.default_rng(0).normal(size=100)
+    >>> y = np.convolve(u, 0.5 ** np.arange(30))[:100]
+    >>> model, _ = jdbn.fit(jax.random.key(0), u, y, jdbn.NARX(jdbn.RBF(), y_lags=1))
+    >>> bool(np.abs(simulate(model, u, y[:1]) - y).max() < 0.1)
+    True
     """
     own = leading(model)
     if u is None:
@@ -63,7 +95,7 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
     if y_start is not None and not own.outputs.is_row(y_start):
         frames.require_same_rows(u=u, y_start=y_start)
     u = reading.table("u", u, own.schema, convert.row_count("u", u))
-    if y_start is None and not own.lags.reads_y:
+    if y_start is None and not own.needs_past:
         return one_step(model, u)
     y_start = np.zeros((0, own.outputs.inputs)) if y_start is None else y_start
     y = own.outputs.check(y_start, "y_start")
@@ -73,21 +105,33 @@ def simulate(model: Any, u: Any, y_start: Any = None) -> Array:
 
 
 @standard_promotion
-def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
+def forecast(model: Fitted, y: Table, steps: int, u: Table | None = None) -> Array:
     """The `steps` values that follow y. It raises as `simulate` does.
 
     Args:
+        model: A model of a series.
+        y: The series so far.
+        steps: How many values to forecast.
         u: Inputs that begin with y and go on for `steps` more rows, less the model's delay. If
             the model reads only the present input, those `steps` rows alone will do.
+
+    Returns:
+        The forecast, with `steps` rows.
+
+    >>> import jdbn
+    >>> y = 0.9 ** np.arange(100)
+    >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=1))
+    >>> print(np.asarray(forecast(model, y[:1], 2), float).round(1))
+    [0.9 0.8]
     """
     own = leading(model)
     checks.count("steps", steps)
     given, y = (u, y), own.outputs.check(y, "y")
-    rows = len(y) + steps
-    checks.size(f"steps={steps:,}", rows * (own.lags.u * own.schema.inputs + 1), "forecast fewer")
+    rows, ages = len(y) + steps, own.input_ages
+    checks.size(f"steps={steps:,}", rows * (len(ages) * own.schema.inputs + 1), "forecast fewer")
     u = reading.table("u", u, own.schema, rows)
-    only_future = len(u) == steps and own.lags.u + own.lags.delay <= 1
-    if not only_future and not rows - own.lags.delay <= len(u) <= rows:
+    only_future = len(u) == steps and ages.stop <= 1
+    if not only_future and not rows - ages.start <= len(u) <= rows:
         raise ValueError(
             f"u has {len(u)} rows: give the {len(y)} rows of y's time and the next {steps}"
         )
@@ -102,27 +146,15 @@ def forecast(model: Any, y: Any, steps: int, u: Any = None) -> Array:
 
 
 @jax.jit(static_argnums=(3, 4))
-def ahead(model: Any, u: Array, y: Array, steps: int, hold: bool = False) -> Array:
-    """`NARXModel.ahead` on checked tables, shaped like y."""
+def ahead(model: Fitted, u: Array, y: Array, steps: int, hold: bool = False) -> Array:
+    """`SeriesModel.ahead` on checked tables, shaped like y."""
     u, y = _promoted(model, u, y)
     return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, steps, hold), model))
 
 
-def _run(model: Any, u: Any, y: Any, first: int) -> Array:
+def _run(model: Fitted, u: Values, y: Values, first: int) -> Array:
     """Rows from `first` on of the free run that follows y."""
-    lags = leading(model).lags
-    if checks.traced(lags):  # only the data can tell how many of a padded model's lags are real
-        return _continued(model, u, y, first)
-    lags = jax.tree.map(lambda real: np.max(real.reshape(-1, 2), 0), jax.device_get(lags))
-    # Gaps in traced values cannot be seen, but too few rows can.
-    inputs, outputs = (np.zeros(a.shape) if checks.traced(a) else np.asarray(a) for a in (u, y))
-    rows = len(u) if np.isnan(inputs).any() else min(len(y) + 1, len(u))  # or only one can fail
-    missing = ~lags.complete(inputs[:rows], np.pad(outputs, ((0, rows - len(y)), (0, 0))))[len(y) :]
-    if missing.any():
-        raise ValueError(
-            f"row {len(y) + missing.argmax()} lacks some of its lags: a free run needs at least "
-            f"{lags.reach} starting values of y, and no NaN in the last of them or in u"
-        )
+    leading(model).require_start(u, y)
     run = _continued(model, u, y, first)
     if checks.traced(run):
         return run
@@ -137,12 +169,12 @@ def _run(model: Any, u: Any, y: Any, first: int) -> Array:
 
 
 @jax.jit(static_argnums=3)
-def _continued(model: Any, u: Array, y: Array, first: int) -> Array:
+def _continued(model: Fitted, u: Array, y: Array, first: int) -> Array:
     u, y = _promoted(model, u, y)
     run = jnp.concatenate([y, mean(lambda one: one.continued(u, y), model)])
     return leading(model).schema.shaped(run[first:])
 
 
-def _promoted(model: Any, u: Array, y: Array) -> tuple[Array, Array]:
-    dtype = jnp.result_type(leading(model).span.centre, u, y)
+def _promoted(model: Fitted, u: Array, y: Array) -> tuple[Array, Array]:
+    dtype = jnp.result_type(leading(model).dtype, u, y)
     return u.astype(dtype), y.astype(dtype)

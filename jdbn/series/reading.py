@@ -1,12 +1,14 @@
-"""The border for series: users' records become tables with NaN in their gaps."""
+"""Users' records of u and y, as checked tables with NaN in their gaps."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
 from jdbn.data.schema import Schema
 from jdbn.series import timeline
@@ -27,7 +29,7 @@ class SeriesSchema(Schema):
 
     step: float | None = static(None)
 
-    def check(self, x: Any, name: str = "x", used: Any = None) -> Any:
+    def check(self, x: Table | None, name: str = "x", used: Values | None = None) -> Array:
         if not self.inputs:
             raise ValueError(NEEDS_PAST)
         return table(name, self.arranged(x, name), self, used=used)
@@ -35,6 +37,11 @@ class SeriesSchema(Schema):
 
 Schemas = tuple[SeriesSchema, SeriesSchema]
 """Those of u and of y."""
+
+
+def present(values: Values) -> Array:
+    """Whether each row of a table is free of gaps."""
+    return checks.array_namespace(values).isfinite(values).all(1)
 
 
 def several(value: Any) -> bool:
@@ -47,7 +54,7 @@ def several(value: Any) -> bool:
     return len(getattr(first, "shape", ())) > 0
 
 
-def records(u: Any, y: Any) -> list[tuple[Any, Any]]:
+def records(u: Any, y: Any) -> list[tuple[Table | None, Table | None]]:
     """Each record's u and y. Either may be None."""
     lead = u if y is None else y
     if not several(lead):
@@ -58,14 +65,16 @@ def records(u: Any, y: Any) -> list[tuple[Any, Any]]:
     return list(zip(*columns, strict=True))
 
 
-def schemas(u: Any, y: Any) -> Schemas:
+def schemas(u: Table | None, y: Table | None) -> Schemas:
     """What a model remembers of its first record."""
     step = timeline.step("y", y) or timeline.step("u", u)
     inputs = SeriesSchema.of(np.zeros((0, 0)) if u is None else u, y)
     return replace(inputs, step=step), replace(SeriesSchema.of(y, None), step=step)
 
 
-def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]:
+def aligned(
+    u: Table | None, y: Table | None, known: Schemas, used: Values | None = None
+) -> tuple[Array, Array]:
     """One record's u and y as tables of one length. In training, `used` flags the rows to keep."""
     y_table = table("y", y, known[1], used=used)
     rows = len(y_table)
@@ -75,7 +84,9 @@ def aligned(u: Any, y: Any, known: Schemas, used: Any = None) -> tuple[Any, Any]
     return table("u", u, known[0], rows, used), y_table
 
 
-def table(name: str, value: Any, schema: SeriesSchema, rows: int = 0, used: Any = None) -> Any:
+def table(
+    name: str, value: Table | None, schema: SeriesSchema, rows: int = 0, used: Values | None = None
+) -> Any:
     """`value` as (rows, columns), with NaN in its gaps. No inputs are `rows` rows of nothing."""
     if not schema.inputs:
         if value is not None and 0 not in convert.shape(name, value):
@@ -86,16 +97,16 @@ def table(name: str, value: Any, schema: SeriesSchema, rows: int = 0, used: Any 
     timeline.require_step(name, value, schema.step)
     value = schema.ordered(value, name)
     array = convert.numeric(name, value)
-    present = None
+    whole = None
     if array.ndim in (1, 2) and not checks.traced(array, used):
-        present = ~np.isnan(np.asarray(array)).any(tuple(range(1, array.ndim)))
+        whole = ~np.isnan(np.asarray(array)).any(tuple(range(1, array.ndim)))
         empty = np.flatnonzero(np.isnan(np.asarray(array)).all(0))
         if used is not None and len(array) and len(empty):
             column = schema.columns[empty[0]] if schema.columns else int(empty[0])
             raise ValueError(f"{name} holds only NaN in column {column!r}: drop it")
-        present &= True if used is None else np.asarray(used)
-    training = used is not None and (present is None or bool(present.any()))
-    result = convert.table(name, value, used if present is None else present, training=training)
+        whole &= True if used is None else np.asarray(used)
+    training = used is not None and (whole is None or bool(whole.any()))
+    result = convert.table(name, value, used if whole is None else whole, training=training)
     result = schema.sized(result, name)
     if used is None:
         return result

@@ -1,41 +1,24 @@
 """`Data` whose rows follow each other in time."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import random
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
-from jdbn.data import convert, dataset, frames
+from jdbn.core.types import Scalar, Table, Values
+from jdbn.data import convert, frames
 from jdbn.data.dataset import Data
+from jdbn.data.reader import TableReader, Validation
+from jdbn.learners.learner import Learner
+from jdbn.learners.wrapper import Wrapper
 from jdbn.series import reading
-from jdbn.series.narx.lags import Lags, present
-from jdbn.series.narx.model import mean
-from jdbn.series.reading import Schemas, SeriesSchema
-
-_BLOCKS = 5
-
-
-@pytree
-class LagTable(Data):
-    """What the learner inside a `NARX` sees. Neighbours are alike, so it is split in blocks."""
-
-    caution = 5.0  # series drift, and a gain that is barely significant does not outlast that
-    reach = 1e4  # a trend may go anywhere, until it counts as diverged
-
-    def originals(self) -> Array:
-        """Equal rows at different times are no copies."""
-        return jnp.arange(len(self.weights))
-
-    def draw(self, key: Array, used: Array, share: Any) -> Array:
-        """`share` of the used rows, in evenly spaced blocks with a random offset."""
-        phase = (jnp.cumsum(used) * _BLOCKS / used.sum() + random.uniform(key, ())) % 1
-        held = used & (phase < share)
-        return held & (held != used).any()
+from jdbn.series.model import SeriesModel, leading, mean
+from jdbn.series.reading import Schemas, SeriesSchema, present
 
 
 @pytree
@@ -49,72 +32,126 @@ class Record(Data):
         horizon: The length of the free runs that `score` judges, or None for one step.
     """
 
-    schema: SeriesSchema  # pyright: ignore[reportIncompatibleVariableOverride]
+    schema: SeriesSchema
     outputs: SeriesSchema
     age: Array
     scored: Array
     horizon: int | None = static()
 
-    originals = LagTable.originals
+    def originals(self) -> Array:
+        """Equal rows at different times are not copies."""
+        return jnp.arange(len(self.weights))
 
-    def usable(self, lags: Lags) -> Array:
-        """The rows that have a target and all their lags."""
-        return present(self.y) & self.readable(lags)
-
-    def readable(self, lags: Lags) -> Array:
-        """The rows that have all their lags."""
-        return lags.complete(self.x, self.y) & (self.age >= lags.reach)
-
-    def comparing(self, configs: list[Any]) -> "Record":
+    def for_comparing(self, configs: Sequence[object]) -> Self:
         """Score on the rows that every config can predict, over the longest horizon of any."""
-        narxes, scored = [config.reader for config in configs], True
-        for narx in narxes:
-            scored = scored & self.usable(narx.lags_for(self.schema))
+        learners, scored = [series_learner(config) for config in configs], present(self.y)
+        for learner in learners:
+            scored = scored & learner.predictable(self)
         if not checks.traced(scored, self.weights) and not np.any(scored * self.weights):
             raise ValueError(
                 f"none of the {len(self.y)} rows, in {np.sum(self.age == 0)} record(s), has a "
-                "target and all its lags: use fewer lags, or y_lags=0 if labels are sparse. "
-                "A row of weight zero is a gap, and a list of arrays is a list of records"
+                "target and all the past that the model reads: shorten that past, to none of y if "
+                "labels are sparse. A row of weight zero is a gap, and a list of arrays is a list "
+                "of records"
             )
-        return replace(self, scored=scored, horizon=max(n.horizon or 0 for n in narxes) or None)
+        horizon = max(learner.horizon or 0 for learner in learners)
+        return replace(self, scored=scored, horizon=horizon or None)
 
-    def score(self, model: Any, weights: Array | None = None) -> Array:
-        """The RMSE of a model's predictions one step ahead, or in free runs."""
+    def score(self, model: object, weights: Array | None = None) -> Array:
+        """The error of a model's predictions one step ahead, or in free runs."""
         weights = self.eval_weights if weights is None else weights
 
-        def predicted(one: Any) -> Array:
+        def predicted(one: SeriesModel) -> Array:
             if self.horizon is None:
                 return one.ahead(self.x, self.y)
             return one.in_windows(self.x, self.y, self.scored, self.horizon)
 
         return self.error(mean(predicted, model), weights * self.scored)
 
-    def rows(self, index: Any) -> tuple[Any, Any]:
+    def rows(self, mask: np.ndarray) -> tuple[Values | None, Values]:
         """u and y from the first of these rows to the last, with NaN for any others between."""
-        first, last = np.flatnonzero(index)[[0, -1]]
-        u, y = (np.where(index[:, None], a, np.nan)[first : last + 1] for a in (self.x, self.y))
+        first, last = np.flatnonzero(mask)[[0, -1]]
+        u, y = (np.where(mask[:, None], a, np.nan)[first : last + 1] for a in (self.x, self.y))
         return u if self.schema.inputs else None, y[:, 0] if self.schema.flat else y
 
-    def draw(self, key: Array, used: Array, share: Any) -> Array:
-        """The last `share` of the record, so that a sweep scores on the future."""
+    def draw_rows(self, key: Array, used: Array, fraction: Scalar) -> Array:
+        """The last `fraction` of the record, so that a sweep scores on the future."""
         rank = jnp.cumsum(used & self.scored)
-        return used & (rank > jnp.ceil((1 - share) * rank[-1] - 1e-3))
+        return used & (rank > jnp.ceil((1 - fraction) * rank[-1] - 1e-3))
 
     def assign_folds(self, key: Array, rows: int, folds: int) -> np.ndarray:
         """Folds as blocks of time."""
         return np.arange(rows) * folds // rows
 
-    def cleared(self) -> "Record":
+    def cleared(self) -> Self:
         """Make gaps of the unused rows, so that no lag reads them."""
         return self.within(self.weights + self.validation)
 
-    def within(self, weights: Array) -> "Record":
+    def within(self, weights: Array) -> Self:
         """The record with gaps for the rows that have no weight."""
         x, y = (jnp.where(weights[:, None] > 0, values, jnp.nan) for values in (self.x, self.y))
         return replace(self, x=x, y=y)
 
 
-def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None = None) -> Record:
+class SeriesLearner(Learner):
+    """The base of a learner of a series. Its `fit` gets a `Record`, and returns a `SeriesModel`.
+
+    Attributes:
+        horizon: The length of the free runs that it is scored on, or None for one step ahead.
+
+    >>> import jdbn
+    >>> record = jdbn.NARX().reader.read(None, np.arange(5.0))
+    >>> jdbn.NARX(y_lags=2).predictable(record).tolist()
+    [False, False, True, True, True]
+    """
+
+    horizon: int | None = None
+
+    @property
+    def reader(self) -> "SeriesReader":
+        return SeriesReader()
+
+    def predictable(self, record: Record) -> Array:
+        """The rows that have all the past that its model needs."""
+        raise NotImplementedError(f"{type(self).__name__} must define predictable(record)")
+
+    def linear(self) -> "SeriesLearner":
+        """The linear learner of the same past, which `backtest` compares it with."""
+        raise NotImplementedError(f"{type(self).__name__} must define linear()")
+
+
+def series_learner(config: object) -> SeriesLearner:
+    """The learner of a series that `config` is, or that it wraps."""
+    while isinstance(config, Wrapper) and not isinstance(config, SeriesLearner):
+        config = config.config
+    if not isinstance(config, SeriesLearner):
+        raise ValueError(f"{type(config).__name__} does not model a series: wrap it in jdbn.NARX")
+    return config
+
+
+@dataclass(frozen=True)
+class SeriesReader:
+    """The `Reader` of one record or several, with NaN in their gaps. x is u, and may be None."""
+
+    def read(
+        self,
+        x: Table | None,
+        y: Table | None,
+        weights: Table | None = None,
+        validation: Validation = False,
+        unlabelled: Table | None = None,
+    ) -> Record:
+        if unlabelled is not None:
+            raise ValueError("a series takes no unlabelled rows: keep them in place, with NaN in y")
+        return _joined(x, y, weights, validation, None)
+
+    def read_test(self, x: Table | None, y: Table, model: object) -> Record:
+        return _joined(x, y, None, False, (leading(model).schema, leading(model).outputs))
+
+
+def _joined(
+    u: Table | None, y: Table | None, weights: Any, validation: Any, known: Schemas | None
+) -> Record:
     """Check a user's records, and join them end to end. `known` are a fitted model's schemas."""
     if y is None:
         raise ValueError("y is None: give the series to model; it is u that may be None")
@@ -140,13 +177,13 @@ def build(u: Any, y: Any, weights: Any, validation: Any, known: Schemas | None =
     x, y = (checks.array_namespace(parts).concatenate(parts) for parts in zip(*tables, strict=True))
     dtype = np.promote_types(x.dtype, y.dtype)
     blank = np.zeros((len(y), 1), dtype)
-    plain = vars(dataset.build(blank, blank, weights, validation))
+    plain = vars(TableReader().read(blank, blank, weights, validation))
     own = {"x": x.astype(dtype), "y": y.astype(dtype), "schema": known[0], "outputs": known[1]}
     age: Any = np.concatenate([np.arange(length) for length in lengths])
     return Record(**plain | own, age=age, scored=present(y), horizon=None)
 
 
-def _per_row(name: str, value: Any, rows: int) -> Any:
+def _per_row(name: str, value: Any, rows: int) -> Values:
     """Weights for the joined records, given as one vector or as one for each record."""
     if isinstance(value, list | tuple) and value and np.ndim(value[0]):
         value = checks.array_namespace(value).concatenate(

@@ -56,7 +56,7 @@ def test_finds_the_valley_past_a_wall_of_failures(search, failure):
 @each
 @given(st.integers(1, 9), st.integers(0, 12), st.integers(1, 3), st.integers(0, 2), st.data())
 def test_bounds_budget_and_memory_hold_on_rough_objectives(search, low, span, least, more, data):
-    budget, seed = data.draw(st.integers(1, 40)), data.draw(st.integers(0, 99))
+    budget, seed = data.draw_rows(st.integers(1, 40)), data.draw_rows(st.integers(0, 99))
     rng, seen = np.random.default_rng(seed), {}
 
     def rough(hidden):

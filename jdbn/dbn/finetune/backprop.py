@@ -14,7 +14,6 @@ from jdbn.core import checks, progress, rates
 from jdbn.core.numerics import average, ceil_div, even_parts
 from jdbn.core.tree import all_finite, cast, pytree, select, static, take
 from jdbn.data.dataset import Data
-from jdbn.data.losses import trusted
 from jdbn.dbn.finetune.jacobian import with_ones
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Layer, Network, Params
@@ -91,7 +90,7 @@ class Backprop:
             outputs = _outputs(network.with_params(state.params), data, rows, count)
             now = _Judged(state.params, done, loss.deviance(outputs, data.y), data.error(outputs))
             least = jnp.where(done == 0, now.deviance, jnp.minimum(now.deviance, best.deviance))
-            weights = trusted(loss, least, judges)
+            weights = loss.without_outliers(least, judges)
             new, old = (average(one.deviance, weights) for one in (now, best))
             best = select((done == 0) | (new < old), now, best)
             progress.tick("Backprop", done, self.epochs)
@@ -101,7 +100,7 @@ class Backprop:
         memory = config._optimizer().init(_joined(network.params))
         zero = jnp.zeros_like(judges)
         order = jnp.zeros_like(self._order(key, len(judges)))
-        cap = loss.cap(loss.deviance(network(data.x), data.y), data.weights)
+        cap = loss.outlier_limit(loss.deviance(network(data.x), data.y), data.weights)
         state = _State(network.params, memory, cap, order)
         start = _Judged(network.params, jnp.zeros((), int), zero, zero[0])
         (_, best), history = lax.scan(epoch, (state, start), jnp.arange(self.epochs + 1))
@@ -154,7 +153,7 @@ class Backprop:
         deviance = loss.deviance(seen, targets)
         penalty = self.weight_decay * sum((layer.w**2).sum() for layer in params)
         objective = average(jnp.minimum(deviance, state.cap), weights) + penalty
-        cap = jnp.where(number >= 0, loss.cap(deviance, weights), state.cap)
+        cap = jnp.where(number >= 0, loss.outlier_limit(deviance, weights), state.cap)
         state = _State(params, memory, cap, following)
         return state, loss.error(seen, targets, weights), objective
 

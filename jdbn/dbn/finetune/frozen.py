@@ -1,7 +1,4 @@
-"""The gradient-free fine-tuner of the PLSR-DBN paper.
-
-Qiao, Wang, Li and Li, "A deep belief network with PLSR for nonlinear system modeling" (2018).
-"""
+"""The gradient-free fine-tuner of the PLSR-DBN paper."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -14,7 +11,8 @@ from jdbn.data.dataset import Data
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Layer, Network
 
-_LENGTHS = (0.0, *(2 ** (half / 2) for half in range(20)))  # cross-entropy curves little
+# The multiples of a refit to try. Cross-entropy has little curvature, so the best can be hundreds.
+_LENGTHS = (0.0, *(2 ** (half / 2) for half in range(20)))
 
 
 @pytree
@@ -23,7 +21,8 @@ class FrozenPLSR:
 
     The output layer's responses are the targets. A lower layer's are its frozen pre-activations,
     and its refit is kept only if the validation loss falls. Each model takes as many components
-    as fit its responses best on the validation rows.
+    as fit its responses best on the validation rows. Qiao, Wang, Li and Li, "A deep belief network
+    with PLSR for nonlinear system modeling" (2018).
 
     Attributes:
         components: The most components for the output layer.
@@ -31,6 +30,10 @@ class FrozenPLSR:
         refits: How many more PLS models are added to the output layer, each fitted to the
             residuals that are left. For classes this moves it from least squares, which penalises
             a row for being clearly right, toward logistic regression. The paper has none.
+
+    >>> import jdbn
+    >>> jdbn.DBN(hidden=(64, 200), finetune=FrozenPLSR(components=150))
+    DBN(hidden=(64, 200), finetune=FrozenPLSR(components=150))
     """
 
     components: int = static(64)
@@ -46,7 +49,7 @@ class FrozenPLSR:
         """Refit each layer once. The history has one entry a layer."""
         frozen = network.layer_inputs(data.x)
         head = _regress(frozen[-1], data.y, data, self.components)
-        gain, offset = data.loss.calibration(head(frozen[-1]), data.y, data.eval_weights)
+        gain, offset = data.loss.base.calibration(head(frozen[-1]), data.y, data.eval_weights)
         head = Layer(head.w * gain, head.b * gain + offset)
         if self.refits:
             head = lax.fori_loop(

@@ -1,7 +1,4 @@
-"""Levenberg-Marquardt with Bayesian regularisation.
-
-MacKay, "Bayesian Interpolation" (1992).
-"""
+"""Levenberg-Marquardt with Bayesian regularisation."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,24 +10,27 @@ from jdbn.core import checks, chunks, linalg
 from jdbn.core.numerics import reciprocal
 from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
-from jdbn.data.losses import Loss, Squared
+from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.dbn.finetune import jacobian
-from jdbn.dbn.finetune.damped import Aim, Point, Step, descend
+from jdbn.dbn.finetune.damped import Objective, Point, Step, descend
 from jdbn.dbn.finetune.problem import Problem
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Network
 
-_MOST_WEIGHTS = 10_000
+_MOST_WEIGHTS = 10_000  # their Gram matrix then takes 400 MB in float32
 _CHUNK = 2**20  # entries of the Jacobian held at once, unless that is under 256 rows
 _DAMPING_UNIT = 0.05  # raw weights curve the loss less than whitened ones
 _PENALTY_CHANGE = 2.0  # unbounded, the evidence can run away and flatten the network
 
-Equations = Callable[[Array, Loss, Array], tuple[Array, Array]]
+Equations = Callable[[Array, ScaledLoss, Array], tuple[Array, Array]]
 
 
 @pytree
 class LM:
     """Damped Gauss-Newton steps on all the weights at once, for up to 10,000 of them.
+
+    Each step solves `(Jᵀ W J + (penalty + damping) I) Δ = Jᵀ W e - penalty · w`. MacKay, "Bayesian
+    Interpolation" (1992), gives the rule for the penalty.
 
     Attributes:
         steps: The most steps before the best one is chosen.
@@ -38,6 +38,10 @@ class LM:
         evidence: Whether each step moves the penalty toward the value that the data supports.
         patience: It stops after this many steps with no better validation loss. That needs
             validation rows that you named, or at least 200 that `fit` split off.
+
+    >>> import jdbn
+    >>> jdbn.DBN(hidden=(10,), finetune=LM(steps=300))
+    DBN(hidden=(10,), finetune=LM(steps=300))
     """
 
     steps: int = static(100)
@@ -63,8 +67,10 @@ class LM:
         step = partial(self._step, problem, equations)
         return descend(problem, step, self.steps, self.patience, self.penalty)
 
-    def _step(self, problem: Problem, equations: Equations, now: Point, aim: Aim) -> Step:
-        data, (theta, loss, weights, noise, _) = problem.data, aim
+    def _step(
+        self, problem: Problem, equations: Equations, now: Point, objective: Objective
+    ) -> Step:
+        data, (theta, loss, weights, noise, _) = problem.data, objective
         gram, gradient = equations(theta, loss, weights)
         rounding = 16 * jnp.finfo(gram.dtype).eps * jnp.diag(gram)
         added = now.penalty * problem.decay + _DAMPING_UNIT * now.damping * weights.sum() + rounding
@@ -78,19 +84,16 @@ class LM:
             count = weights.sum() * data.y.shape[1]
             variance = noise * count / jnp.maximum(count - determined, 1)
             variance *= problem.redundancy(now.outputs, weights)
-            variance = variance if isinstance(data.loss, Squared) else 1
-            wanted = (
-                determined
-                * variance
-                * reciprocal((now.theta - problem.anchor) ** 2 @ problem.decay)
-            )
+            variance = 1 if data.loss.categorical else variance
+            size = problem.squared_weights(now.theta, problem.decay)
+            wanted = determined * variance * reciprocal(size)
             wanted = jnp.clip(wanted, penalty / _PENALTY_CHANGE, penalty * _PENALTY_CHANGE)
             penalty = jnp.where(jnp.isnan(wanted), penalty, wanted)
         return Step(steps[:, 0] - penalty * steps[:, 1], penalty, problem.decay)
 
 
 def normal_equations(
-    problem: Problem, theta: Array, loss: Loss, weights: Array
+    problem: Problem, theta: Array, loss: ScaledLoss, weights: Array
 ) -> tuple[Array, Array]:
     """`Jᵀ W J` and `Jᵀ W e`, summed over chunks of rows so that memory does not grow with them."""
     data, matrices = problem.data, problem.matrices(theta)
@@ -105,13 +108,13 @@ def normal_equations(
 
 
 def products(
-    loss: Loss, fitted: Array, slopes: Array, y: Array, weights: Array
+    loss: ScaledLoss, fitted: Array, slopes: Array, y: Array, weights: Array
 ) -> tuple[Array, Array]:
     """Some rows' terms of the normal equations, from their `dense_jacobian`."""
     # With half the weight on each side, a squared loss needs one copy of the slopes and not two.
     root = jnp.sqrt(weights)[:, None]
     slopes = slopes * root
-    curved, flat = (a.reshape(len(a), -1) for a in (loss.curvature(fitted, slopes), slopes))
+    curved, flat = (a.reshape(len(a), -1) for a in (loss.curvature(fitted, y, slopes), slopes))
     return linalg.symmetric_product(curved, flat), flat @ (loss.residual(fitted, y) * root).ravel()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,8 @@ from jdbn.core.numerics import reciprocal
 from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
 from jdbn.dbn.finetune import jacobian, prior
-from jdbn.dbn.finetune.damped import Aim, Point, Step, descend
-from jdbn.dbn.finetune.jacobian import Factors
+from jdbn.dbn.finetune.damped import Objective, Point, Step, descend
+from jdbn.dbn.finetune.jacobian import Factors, Jacobian
 from jdbn.dbn.finetune.problem import Problem, joined
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Network
@@ -23,27 +23,35 @@ _INPUT_RIDGE, _SENSITIVITY_RIDGE = 1e-3, 1e-2  # as shares of the mean variance
 _ROUNDING_RIDGE = 2e-6  # as a share of the total variance: what a float32 Cholesky needs
 _TOLERANCE = 1e-4  # components stop once the squared covariance left is this share of the first
 _TYPICAL_VARIANCE = 1.5  # a rarely active input has far more, and must not set the others' ridge
-_SHARED_OUT = 10  # the penalty curves every direction, over the other factor's variance of 0.1
+# Approximate A ⊗ S + λI by adding λ / 0.1 to each factor; 0.1 is the other's typical variance.
+_FACTOR_RIDGE = 10
 _WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
 
-Linear = Callable[[Array], Array]
+LinearMap = Callable[[Array], Array]
+Chunk = tuple[Array, Factors | Jacobian, Array]
+"""Some rows' outputs, linearised network and shares of the weight."""
 
 
 @pytree
 class PLSR:
-    """The default fine-tuner: each sweep regresses the residual on the linearised layers by PLS.
+    """The default fine-tuner: each step regresses the residual on the linearised layers by PLS.
 
     A layer with inputs `A` and sensitivities `S` has the predictors `A ⊗ S`. They are whitened
-    layer by layer and never formed, so a sweep's cost is linear in rows and in weights. Unlike
-    `FrozenPLSR`, it uses derivatives.
+    layer by layer and never formed, so a step's cost is linear in rows and in weights. Unlike
+    `FrozenPLSR`, it uses derivatives. The whitening is that of Martens and Grosse, "Optimizing
+    Neural Networks with Kronecker-factored Approximate Curvature" (2015).
 
     Attributes:
-        sweeps: The most sweeps before the best one is chosen.
-        components: The most PLS components in a sweep.
+        sweeps: The most steps, each over all the layers, before the best one is chosen.
+        components: The most PLS components in a step.
         penalty: The strength of the weight penalty, which also follows the error on held-out
             rows, so that noisy data is regularised and clean data is not.
-        patience: It stops after this many sweeps with no better validation loss. That needs
+        patience: It stops after this many steps with no better validation loss. That needs
             validation rows that you named, or at least 200 that `fit` split off.
+
+    >>> import jdbn
+    >>> jdbn.DBN(finetune=PLSR(sweeps=100))
+    DBN(finetune=PLSR(sweeps=100))
     """
 
     sweeps: int = static(30)
@@ -57,54 +65,60 @@ class PLSR:
         checks.rate("penalty", self.penalty)
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
-        """Train every layer. No sweep raises the objective, at the penalty that it sets."""
+        """Train every layer. No step raises the objective, at the penalty that it sets."""
         units = sum(len(layer.b) for layer in network.params[:-1])
         work = f"PLSR with {units} hidden units on targets of shape {data.y.shape}"
         checks.size(work, max(units, data.y.shape[1]) * data.y.size, "use Backprop or FrozenPLSR")
         problem = Problem(network, data)
-        sweep, least = partial(self._sweep, problem), prior.least_sweeps(problem)
-        return descend(problem, sweep, self.sweeps, self.patience, least=least)
+        step, least = partial(self._step, problem), prior.least_steps(problem)
+        return descend(problem, step, self.sweeps, self.patience, least=least)
 
-    def _sweep(self, problem: Problem, now: Point, aim: Aim) -> Step:
-        data, theta, loss, weights = problem.data, aim.theta, aim.loss, aim.weights
-        penalty = (self.penalty * prior.strength(problem, now, aim)).astype(theta.dtype)
+    def _step(self, problem: Problem, now: Point, objective: Objective) -> Step:
+        data, theta, loss, weights = (
+            problem.data,
+            objective.theta,
+            objective.loss,
+            objective.weights,
+        )
+        penalty = (self.penalty * prior.strength(problem, now, objective)).astype(theta.dtype)
         decay = prior.decay(problem, now.theta)
         shares, ridge = weights / weights.sum(), penalty / weights.sum()
-        emphasis = jnp.broadcast_to(loss.emphasis, data.y.shape[1:]).astype(theta.dtype)
+        output_weights = jnp.broadcast_to(loss.output_weights, data.y.shape[1:]).astype(theta.dtype)
         matrices = problem.matrices(theta)
 
-        def survey(chunk: tuple[Array, Array, Array]) -> Any:
+        def linearise(chunk: tuple[Array, Array, Array]) -> tuple[Chunk, tuple[Array, Factors]]:
             x, y, share = chunk
             outputs, linear = jacobian.linearised(problem.network, matrices, x)
             factors = linear.factors()
             linear = factors if y.shape[1] == 1 else linear
             covariance = joined(linear.backward(share[:, None] * loss.residual(outputs, y)))
-            return (outputs, linear, share), (covariance, _grams(factors, share, emphasis))
+            return (outputs, linear, share), (covariance, _grams(factors, share, output_weights))
 
         def curvature(step: Array) -> Array:
-            def term(chunk: Any) -> Array:
-                outputs, linear, share = chunk
-                change = linear.forward(problem.matrices(step))
-                return joined(linear.backward(share[:, None] * loss.curvature(outputs, change)))
+            def term(chunk: tuple[Chunk, Array]) -> Array:
+                (outputs, linear, share), y = chunk
+                curved = loss.curvature(outputs, y, linear.forward(problem.matrices(step)))
+                return joined(linear.backward(share[:, None] * curved))
 
-            return chunks.total(term, rows) + ridge * decay * step
+            return chunks.total(term, (rows, targets)) + ridge * decay * step
 
-        rows, terms = chunks.each(survey, (problem.x, *chunks.split((data.y, shares))))
+        targets, row_shares = chunks.split((data.y, shares))
+        rows, terms = chunks.each(linearise, (problem.x, targets, row_shares))
         gradient, (inputs, sensitivities) = jax.tree.map(lambda term: term.sum(0), terms)
         gradient -= ridge * decay * (theta - problem.anchor)
-        whiten = _whitening(problem, inputs, sensitivities, emphasis, ridge, decay)
+        whiten = _whitening(problem, inputs, sensitivities, output_weights, ridge, decay)
         change = _regress(curvature, whiten, gradient, now.damping, self.components)
         return Step(change, penalty, decay)
 
 
-def _grams(factors: Factors, shares: Array, emphasis: Array) -> Factors:
+def _grams(factors: Factors, shares: Array, output_weights: Array) -> Factors:
     """Each factor's weighted Gram matrix, or only its diagonal if it is wide."""
 
     def gram(values: Array, weights: Array) -> Array:
         wide = len(values) > _WIDEST_WHITENED
         return values**2 @ weights if wide else (values * weights) @ values.T
 
-    each = jnp.outer(emphasis, shares).ravel()
+    each = jnp.outer(output_weights, shares).ravel()
     return Factors(
         [gram(a, shares) for a in factors.inputs], [gram(s, each) for s in factors.sensitivities]
     )
@@ -114,13 +128,17 @@ def _whitening(
     problem: Problem,
     inputs: list[Array],
     sensitivities: list[Array],
-    emphasis: Array,
+    output_weights: Array,
     ridge: Array,
     decay: Array,
-) -> Linear:
+) -> LinearMap:
     """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
-    floor, top, last = _SHARED_OUT * ridge, ridge * problem.matrices(decay)[-1][0], len(inputs) - 1
-    # The first layer has no ridge of its own: faint directions, such as between lags, matter.
+    floor, top, last = (
+        _FACTOR_RIDGE * ridge,
+        ridge * problem.matrices(decay)[-1][0],
+        len(inputs) - 1,
+    )
+    # The first layer has no ridge of its own: weak directions, such as differences of lags, matter.
     rights = [
         _precision(a, _INPUT_RIDGE * (i > 0), top if i == last else floor)
         for i, a in enumerate(inputs)
@@ -136,7 +154,7 @@ def _whitening(
             left @ m if left.ndim == 2 else left[:, None] * m
             for m, left in zip(hidden, lefts, strict=True)
         ]
-        return joined([*hidden, head / emphasis[:, None]])
+        return joined([*hidden, head / output_weights[:, None]])
 
     return whiten
 
@@ -144,7 +162,7 @@ def _whitening(
 def _precision(gram: Array, ridge: float, floor: Array | float) -> Array:
     """The ridged inverse of a Gram matrix, or of its diagonal.
 
-    It is zero if that is, as it is for sensitivities until the output layer uses the features.
+    A zero matrix gives zero. Sensitivities are zero until the output layer uses the features.
     """
     wide = gram.ndim == 1
     variances = gram if wide else jnp.diag(gram)
@@ -171,7 +189,7 @@ class _Regression(NamedTuple):
 
 
 def _regress(
-    curvature: Linear, whiten: Linear, gradient: Array, damping: Array, components: int
+    curvature: LinearMap, whiten: LinearMap, gradient: Array, damping: Array, components: int
 ) -> Array:
     """The damped PLS coefficients of the residual on the whitened predictors.
 

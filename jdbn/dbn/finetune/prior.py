@@ -8,35 +8,34 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn.core.numerics import capped_weights
-from jdbn.data.losses import Squared
-from jdbn.dbn.finetune.damped import Aim, Point
+from jdbn.dbn.finetune.damped import Objective, Point
 from jdbn.dbn.finetune.problem import Problem, joined
 
 _CLEAN = 1.5e-4  # a scaled squared error below this is mostly misfit, which no penalty helps
 _LABEL_NOISE = 0.3  # below one, since logits need larger weights than standardised targets do
-# At first all is unexplained, and the penalty for that much noise would keep it so. So the noise is
-# believed only up to a limit, which reaches the whole variance after this many sweeps.
+# At first the network explains nothing, and a penalty for that much noise would stop it learning.
+# So the noise estimate has a ceiling, which rises to the whole variance over this many steps.
 _WARM_UP = 20
-_FIRST = 3.0  # over an input's mean squared weight
-_UNUSED = 0.006  # the mean squared weight below which an input is dropped no further
+_FIRST = 3.0  # an input's share of the penalty is this over its mean squared weight
+_UNUSED = 0.006  # added to that mean, so that the penalty on an unused input stays finite
 _HEAD = 0.3  # low, since a sigmoid feature varies less than a standardised input does
 _SKIP = 100.0  # the linear model has chosen these weights already
 
 
-def strength(problem: Problem, now: Point, aim: Aim) -> Array:
-    """The noise's variance, as a Gaussian prior asks, judged by the error on held-out rows."""
-    m = aim.unexplained
-    noise = m**2 / (m + _CLEAN) if isinstance(aim.loss, Squared) else _LABEL_NOISE
+def strength(problem: Problem, now: Point, objective: Objective) -> Array:
+    """The penalty that a Gaussian prior implies: the noise variance, from the held-out error."""
+    m = objective.held_out_noise
+    noise = _LABEL_NOISE if objective.loss.categorical else m**2 / (m + _CLEAN)
     if not problem.data.resumed:
-        noise = jnp.minimum(noise, ((now.age + 1) / _WARM_UP) ** 3)
+        noise = jnp.minimum(noise, ((now.steps + 1) / _WARM_UP) ** 3)
     # Much of the noise of a noisy series is drift, which a network would chase.
-    noise *= problem.data.caution ** jnp.minimum(noise, 1)
-    return noise * capped_weights(aim.weights).sum() / aim.weights.sum()
+    noise *= problem.data.evidence_factor ** jnp.minimum(noise, 1)
+    return noise * capped_weights(objective.weights).sum() / objective.weights.sum()
 
 
-def least_sweeps(problem: Problem) -> int:
-    """The fewest sweeps to keep. A classifier that stops within the warm-up is overconfident."""
-    return 0 if isinstance(problem.data.loss, Squared) or problem.data.resumed else _WARM_UP
+def least_steps(problem: Problem) -> int:
+    """The fewest steps to keep. A classifier that stops within the warm-up is overconfident."""
+    return _WARM_UP if problem.data.loss.categorical and not problem.data.resumed else 0
 
 
 def decay(problem: Problem, theta: Array) -> Array:

@@ -47,8 +47,12 @@ class Problem:
         self.anchor = jnp.where(self.skipping | np.concatenate(deep) | data.resumed, self.start, 0)
 
     def redundancy(self, outputs: Array, weights: Array) -> Array | float:
-        """How many rows' errors tell as much as one independent error."""
+        """How many rows count as one independent observation: more than one if errors correlate."""
         return 1.0
+
+    def squared_weights(self, theta: Array, decay: Array) -> Array:
+        """`Σ decay · (theta - anchor)²` over the last axis: what the penalty multiplies."""
+        return (theta - self.anchor) ** 2 @ decay
 
     def at(self, theta: Array) -> Network:
         """The network with these weights."""

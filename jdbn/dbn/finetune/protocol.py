@@ -1,25 +1,34 @@
 """What a fine-tuner is, and what the built-in ones report."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from jax import Array
 
+from jdbn.core.info import Info
 from jdbn.core.tree import pytree
 from jdbn.data.dataset import Data
 from jdbn.learners.network import Network
 
 
 class FineTuner(Protocol):
-    """Any `pytree` with this method."""
+    """A stage of supervised training: any `jdbn.pytree` with `tune`.
 
-    def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, Any]:
-        """Train `network.params` on scaled `data`. The info has `ok` and `score`."""
+    >>> import jdbn
+    >>> @jdbn.pytree
+    ... class Unchanged:
+    ...     def tune(self, key, network, data):
+    ...         return network, jdbn.Info(data.ok, data.error(network(data.x)))
+    >>> config = jdbn.DBN(finetune=Unchanged())
+    """
+
+    def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, Info]:
+        """Train `network.params` on `data`, which is scaled as the network expects."""
         ...
 
 
 @pytree
-class TuneInfo:
-    """How a fine-tuner fared. Errors are RMSE in the user's units, or error rates.
+class TuneInfo(Info):
+    """How a fine-tuner fared. Errors are the loss's score, such as RMSE in the user's units.
 
     Attributes:
         ok: Whether the result is finite.
@@ -29,10 +38,12 @@ class TuneInfo:
         objective: The penalised loss after each step, in scaled units.
         best: How many steps led to the one that was kept.
         outputs: The outputs that gave `score`, if validation rows were trained on afterwards.
+
+    >>> model, info = jdbn.fit(key, x, y)  # doctest: +SKIP
+    >>> info.finetune[0].validation_error.shape  # doctest: +SKIP
+    (30,)
     """
 
-    ok: Array
-    score: Array
     train_error: Array
     validation_error: Array
     objective: Array

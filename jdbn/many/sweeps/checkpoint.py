@@ -23,7 +23,7 @@ class Checkpoint:
             there is a folder.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None, identity: Iterable[Any]) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None, identity: Iterable[object]) -> None:
         self.folder = None if folder is None else Path(folder)
         if self.folder is None:
             return
@@ -45,13 +45,13 @@ class Checkpoint:
         paths = [] if self.folder is None else self.folder.glob(f"{self.prefix}-*.npz")
         return [jax.device_get(storage.load(path)) for path in paths]
 
-    def write(self, name: int, chunk: Any) -> None:
-        """Keep a finished chunk. Of several hosts, only the first writes."""
+    def write(self, name: int, chunk: object) -> None:
+        """Keep a finished chunk. Of several processes, only the first writes."""
         if self.folder is not None and jax.process_index() == 0:
             storage.save(self.folder / f"{self.prefix}-{name}.npz", chunk)
 
 
-def _parts(value: Any) -> Iterator[bytes]:
+def _parts(value: object) -> Iterator[bytes]:
     """Bytes that tell `value` from any other, and are the same in every process."""
     yield type(value).__name__.encode()
     if isinstance(value, jax.Array | np.ndarray):

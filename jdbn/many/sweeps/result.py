@@ -3,20 +3,21 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsFloat
 
 import jax
 import numpy as np
 from jax import Array
 
-from jdbn import api
 from jdbn.core import checks
-from jdbn.data import convert, dataset
-from jdbn.data.schema import Schema
-from jdbn.learners import learner
+from jdbn.core.types import Table
+from jdbn.learners import running
+from jdbn.learners.learner import Config, as_learner
+from jdbn.learners.model import Model
 from jdbn.many.stacking import trim
 
-Score = Callable[[Any, Any, Any], Any]
+Score = Callable[[Any, Any, Any], SupportsFloat]
+"""`score(model, x, y)`, lower being better."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,10 +32,16 @@ class SweepResult:
         held_out: (folds, rows), true for the rows that were scored.
         compile_seconds: Time spent compiling.
         run_seconds: Time spent fitting and scoring.
+
+    >>> import jdbn
+    >>> x, configs = np.linspace(-3, 3, 200), {"few": jdbn.RBF(2), "many": jdbn.RBF(30)}
+    >>> result = jdbn.sweep(jax.random.key(0), x, np.sin(x), configs, seeds=2)
+    >>> result.scores.shape, result.model("few", seed=1)
+    ((2, 2), Model(1-2-1))
     """
 
     names: list[str]
-    configs: list[Any]
+    configs: list[Config]
     fold_scores: np.ndarray
     keys: Array
     held_out: np.ndarray
@@ -43,11 +50,10 @@ class SweepResult:
     _models: np.ndarray
     _infos: np.ndarray
     _score: Score | None
-    _schema: Schema = Schema(0)
 
     @property
     def scores(self) -> np.ndarray:
-        """(configs, seeds), averaged over folds: RMSE in y's units, or the error rate."""
+        """(configs, seeds), averaged over folds: each config's own error, such as the RMSE."""
         return self.fold_scores.mean(-1)
 
     @property
@@ -55,7 +61,7 @@ class SweepResult:
         """(configs, seeds): false where a member failed."""
         return np.isfinite(self.scores)
 
-    def model(self, config: int | str, seed: int = 0, fold: int = 0) -> Any:
+    def model(self, config: int | str, seed: int = 0, fold: int = 0) -> Model:
         """One member, as an ordinary model with no padding."""
         return jax.device_put(trim(self._models[self._index(config), seed, fold]))
 
@@ -70,19 +76,21 @@ class SweepResult:
         config = np.lexsort((self.scores.min(1), np.median(self.scores, 1)))[0]
         return int(config), int(self.scores[config].argmin())
 
-    def best(self) -> Any:
+    def best(self) -> Model:
         """The model at `best_index`; with folds, that of the first."""
         return self.model(*self.best_index())
 
-    def evaluate(self, x: Any, y: Any) -> np.ndarray:
+    def evaluate(self, x: Table | None, y: Table) -> np.ndarray:
         """Scores like `scores`, on other rows."""
-        sound, scores = np.isfinite(self.fold_scores), []
-        for config, models, ok in zip(self.configs, self._models, sound, strict=True):
-            score = self._score or _error(x, y, config, self.configs, self._schema)
+        scores = []
+        for config, models, ok in zip(
+            self.configs, self._models, np.isfinite(self.fold_scores), strict=True
+        ):
+            score = self._score or self._default_score(config, models.flat[0], x, y)
             scores.append(measured(score, models, ok, x, y))
         return np.mean(scores, -1)
 
-    def table(self, scores: Any = None, *, latex: bool = False) -> str:
+    def table(self, scores: Table | None = None, *, latex: bool = False) -> str:
         """Each config's median and spread over seeds, in Markdown or as a LaTeX tabular.
 
         `scores` may be the result of `evaluate`. Failed members rank last, and are counted.
@@ -108,35 +116,23 @@ class SweepResult:
         times = f"compiled in {self.compile_seconds:.3g} s, ran in {self.run_seconds:.3g} s"
         return f"Sweep of {self.fold_scores.size} fits, {times}\n{self.table()}"
 
+    def _default_score(self, config: Config, model: Model, x: Table | None, y: Table) -> Score:
+        """The error that the sweep itself reports, with the rows read once for all seeds."""
+        learner = as_learner(config)
+        test = learner.reader.read_test(x, y, model).for_comparing(self.configs)
+        return lambda model, *_: running.score(model, test.with_loss(learner.loss))
+
     def _index(self, config: int | str) -> int:
         if isinstance(config, str) and config not in self.names:
             raise ValueError(f"no config is named {config!r}: the names are {self.names}")
         return self.names.index(config) if isinstance(config, str) else config
 
 
-def measured(score: Score, models: np.ndarray, sound: np.ndarray, x: Any, y: Any) -> np.ndarray:
-    """`score` of each sound model in an array of them; infinite for the rest, and for NaN."""
+def measured(score: Score, models: np.ndarray, ok: np.ndarray, x: object, y: object) -> np.ndarray:
+    """`score` of each model in an array that is `ok`; infinite for the rest, and for NaN."""
     scores = np.full(models.shape, np.inf)
-    scores[sound] = [float(score(model, x, y)) for model in models[sound]]
+    scores[ok] = [float(score(model, x, y)) for model in models[ok]]
     return np.where(np.isnan(scores), np.inf, scores)
-
-
-def _error(x: Any, y: Any, config: Any, configs: list[Any], schema: Schema) -> Score:
-    """The default score, with y checked once for all the models of `config`."""
-    if reader := learner.reader(config):
-        return reader.scorer(x, y, configs)
-    classes, y = learner.classes(config), schema.paired(x, y)
-    targets = np.asarray(dataset.target_table("y", y, convert.row_count("x", x), classes), float)
-
-    def error(model: Any, x: Any, _: Any) -> float:
-        predicted = np.asarray(api.predict(model, x)).reshape(len(targets), -1)
-        if classes:
-            return float(np.mean(predicted[:, 0] != targets.argmax(1)))
-        if predicted.shape != targets.shape:
-            raise ValueError(f"y has {targets.shape[1]} outputs, the models {predicted.shape[1]}")
-        return float(np.sqrt(np.mean((predicted - targets) ** 2)))
-
-    return error
 
 
 def _escaped(name: str, latex: bool) -> str:

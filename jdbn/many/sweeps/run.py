@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -14,31 +14,39 @@ from tqdm import tqdm
 
 from jdbn import parallel, random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import take
+from jdbn.core.types import Table, Values
 from jdbn.data.dataset import VALIDATION, Data
-from jdbn.data.schema import with_schema
-from jdbn.learners import learner
+from jdbn.data.reader import Validation
+from jdbn.learners.learner import Config, Execution, as_learner
+from jdbn.learners.model import Model
+from jdbn.learners.running import run_without
 from jdbn.many.stacking import stack
 from jdbn.many.sweeps import programs
 from jdbn.many.sweeps.checkpoint import Checkpoint
 from jdbn.many.sweeps.grouping import groups
-from jdbn.many.sweeps.result import SweepResult, measured
+from jdbn.many.sweeps.result import Score, SweepResult, measured
+
+Configs = Config | Iterable[Config] | Mapping[str, Config]
+Fit = tuple[Model, Info, Array]
+"""A member's model, its info, and its error, which is infinite if it failed."""
 
 
 @standard_promotion
 def sweep(
     key: Array,
-    x: Any,
-    y: Any,
-    configs: Any,
+    x: Table | None,
+    y: Table,
+    configs: Configs,
     seeds: int = 1,
     *,
-    weights: Any = None,
-    validation: Any = VALIDATION,
-    unlabelled: Any = None,
+    weights: Table | None = None,
+    validation: Validation = VALIDATION,
+    unlabelled: Table | None = None,
     folds: int | None = None,
-    score: Callable[[Any, Any, Any], Any] | None = None,
+    score: Score | None = None,
     mesh: Mesh | None = None,
     workers: int | None = None,
     chunk: int | None = None,
@@ -50,19 +58,30 @@ def sweep(
     No member sees the rows that it is scored on: each splits its own stopping rows off the rest.
 
     Args:
+        key: A JAX random key.
+        x: As for `fit`.
+        y: As for `fit`.
         configs: A learner, a list of them, or a dict that names them. Their kinds may differ.
         seeds: Fits of each config. Seed j has the same key for every config.
         weights: As for `fit`.
         validation: The rows to score on: a fraction, a row mask or `(x, y)`.
         unlabelled: As for `fit`.
         folds: Score by this many folds of cross-validation instead.
-        score: `score(model, x, y)`, lower being better, in place of RMSE or the error rate.
-        mesh: The devices to use; by default, all of this host's. If it spans hosts, each must
-            make the same call, and each gets the whole result.
+        score: `score(model, x, y)`, lower being better, in place of each config's own error.
+        mesh: The devices to use; by default, all of this machine's. If it spans processes, each
+            must make the same call, and each gets the whole result.
         workers: The threads on one CPU; by default, as many as its cores and memory allow.
         chunk: The most members between checkpoints, and on an accelerator at once.
         checkpoint: A folder for finished chunks. The same call then resumes from it.
         progress: Whether to show a bar; by default, on a terminal.
+
+    Returns:
+        Every member's model, info and score.
+
+    >>> import jdbn
+    >>> x, configs = np.linspace(-3, 3, 200), {"few": jdbn.RBF(2), "many": jdbn.RBF(30)}
+    >>> sweep(jax.random.key(0), x, np.sin(x), configs, seeds=2).best()
+    Model(1-30-1)
     """
     if checks.traced(key, x, y, configs, weights):
         raise ValueError("sweep runs on the host: under jit or vmap, use jdbn.fit and jdbn.stack")
@@ -71,22 +90,20 @@ def sweep(
     if chunk is not None:
         checks.count("chunk", chunk)
     names, configs = _named(configs)
-    if len({type(learner.reader(config)) for config in configs}) > 1:
+    learners = [as_learner(config, "a config") for config in configs]
+    readers = dict.fromkeys(learner.reader for learner in learners)
+    if len({type(reader) for reader in readers}) > 1:
         raise ValueError("configs mix series and tables: wrap the latter in NARX(config, y_lags=0)")
-    kinds = {learner.classes(config): config for config in configs}
     arguments = x, y, weights, validation, unlabelled
-    prepared = {
-        kind: learner.prepare(c, *arguments).comparing(configs) for kind, c in kinds.items()
-    }
+    prepared = {reader: reader.read(*arguments).for_comparing(configs) for reader in readers}
     data = next(iter(prepared.values()))
     held = _scoring_weights(random.fold(key, 0), data, folds)
     keys = jax.vmap(random.fold, (None, 0))(random.fold(key, 1), np.arange(seeds))
     words = np.asarray(jax.random.key_data(keys))
 
     shape = len(configs), seeds, len(held)
-    grouped = groups(configs)
-    leaders = (configs[group[0]] for group in grouped)
-    code = (list(programs.describe(c, prepared[learner.classes(c)])) for c in leaders)
+    grouped = groups(learners)
+    code = (list(programs.describe(configs[i], prepared[learners[i].reader])) for i, *_ in grouped)
     store = Checkpoint(checkpoint, chain((configs, data, words, held), code))
     fits = {int(i): fit for ids, batch in store.read() for i, fit in _members(ids, batch)}
     began, compiling = time.perf_counter(), 0.0
@@ -98,10 +115,10 @@ def sweep(
             if not left.any():
                 continue
             ids, (which, seed, fold) = every[left], np.nonzero(left)
-            config = configs[group[0]]
-            shared = prepared[learner.classes(config)], held
-            if learner.on_host(config):
-                chunks = _looped(config, words[seed], fold, shared)
+            first = learners[group[0]]
+            shared = prepared[first.reader], held
+            if first.execution == Execution.HOST:
+                chunks = _looped(configs[group[0]], words[seed], fold, shared)
             else:
                 start = time.perf_counter()
                 batch = take(jax.device_get(stack(configs[i] for i in group)), which)
@@ -119,20 +136,18 @@ def sweep(
         models.flat[index], infos.flat[index], errors.flat[index] = fit
     if score is not None:
         for fold, rows in enumerate(held > 0):
-            sound = np.isfinite(errors[..., fold])
-            errors[..., fold] = measured(score, models[..., fold], sound, *data.rows(rows))
+            ok = np.isfinite(errors[..., fold])
+            errors[..., fold] = measured(score, models[..., fold], ok, *data.rows(rows))
     running = time.perf_counter() - began - compiling
-    private = models, infos, score, data.schema
+    private = models, infos, score
     return SweepResult(names, configs, errors, keys, held > 0, compiling, running, *private)
 
 
-def _named(configs: Any) -> tuple[list[str], list[Any]]:
+def _named(configs: Any) -> tuple[list[str], list[Config]]:
     configs = [configs] if hasattr(configs, "fit") else configs
     pairs = configs.items() if isinstance(configs, Mapping) else [(c, c) for c in configs]
     if not pairs:
         raise ValueError("configs is empty: give at least one")
-    for _, config in pairs:
-        checks.plug_in("a config", config, "fit")
     return [str(name) for name, _ in pairs], [config for _, config in pairs]
 
 
@@ -166,19 +181,17 @@ def _split(data: Data, key: Array) -> Data:
     return data.split(key)
 
 
-def _fit(member: tuple[Any, Any, Any], data: Data, held: Any) -> tuple[Any, Any, Array]:
-    """One member's model, info and error, which is infinite if it failed."""
+def _fit(member: tuple[Config, Values, int], data: Data, held: Array) -> Fit:
     config, words, fold = member
     key = jax.random.wrap_key_data(words, impl=random.IMPL)
-    model, info, error = learner.run_without(key, config, data, held[fold], VALIDATION)
-    return with_schema(model, data.schema), info, error
+    return run_without(key, config, data, held[fold], VALIDATION)
 
 
-def _looped(config: Any, words: Any, folds: Any, shared: Any) -> Iterator[Any]:
+def _looped(config: Config, words: np.ndarray, folds: np.ndarray, shared: tuple) -> Iterator[Fit]:
     """A host learner's members, each as a chunk of one."""
     for word, fold in zip(words, folds, strict=True):
         yield jax.tree.map(lambda leaf: np.asarray(leaf)[None], _fit((config, word, fold), *shared))
 
 
-def _members(ids: Any, batch: Any) -> Iterator[tuple[int, Any]]:
+def _members(ids: np.ndarray, batch: Fit) -> Iterator[tuple[int, Fit]]:
     return ((int(index), take(batch, n)) for n, index in enumerate(ids))

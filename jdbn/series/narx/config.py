@@ -1,41 +1,49 @@
 """`NARX`: any learner, on the lags of a series."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn import parallel, random
+from jdbn import random
 from jdbn.core import checks
+from jdbn.core.info import Info
 from jdbn.core.tree import pytree, static, take
+from jdbn.core.types import Values
 from jdbn.data import box
 from jdbn.data.dataset import Data
-from jdbn.data.losses import Squared
+from jdbn.data.reader import TableReader
 from jdbn.data.scaling import Scaler
 from jdbn.data.schema import Schema
 from jdbn.dbn.config import DBN
 from jdbn.dbn.finetune.lm import LM
-from jdbn.learners import learner
+from jdbn.dbn.finetune.protocol import TuneInfo
+from jdbn.emd.configs import Decomposition
+from jdbn.learners import running
+from jdbn.learners.learner import Config, Execution
+from jdbn.learners.model import Model
 from jdbn.learners.wrapper import Wrapper
 from jdbn.many.ensemble import fit_members
-from jdbn.series import record
+from jdbn.parallel import Members
 from jdbn.series.narx import horizon, runs, trial
-from jdbn.series.narx.lags import Lags, earlier, present
-from jdbn.series.narx.model import NARXModel, leading
-from jdbn.series.record import LagTable, Record
+from jdbn.series.narx.lags import Lags, earlier
+from jdbn.series.narx.model import NARXModel
+from jdbn.series.narx.table import LagTable
+from jdbn.series.reading import present
+from jdbn.series.record import Record, SeriesLearner
+
+_LINEAR = DBN(hidden=(1,), pretrain=None, finetune=None)  # its gate keeps the linear start
 
 
 @pytree
-class NARXInfo:
+class NARXInfo(Info):
     """How a fit went.
 
     Attributes:
-        ok: Whether the data and the fit were sound.
+        ok: Whether the data and the fit were finite.
         score: RMSE on the validation rows: one step ahead, or in free runs of the horizon.
         persistence: The same for repeating the last measured value, which a model should beat.
         rows: How many rows had a target and all their lags.
@@ -45,21 +53,24 @@ class NARXInfo:
             else on the whole record. It is None with no lags of y, or with a decomposition.
     """
 
-    ok: Array
-    score: Array
     persistence: Array
     rows: Array
-    inner: Any
-    free_run: Any = None
+    inner: Info | Members[Info]
+    free_run: TuneInfo | None = None
     simulation: Array | None = None
+
+    def migrated(self) -> Self:
+        """Format 1 holds the infos of parts of different shapes as a tuple."""
+        return replace(self, inner=Members.of(self.inner)) if type(self.inner) is tuple else self
 
 
 @pytree
-class NARX(Wrapper):
+class NARX(SeriesLearner, Wrapper):
     """`y[t] = f(y[t-1], ..., y[t-y_lags], u[t-delay], ..., u[t-delay-u_lags+1])`.
 
     Fit it with `jdbn.fit(key, u, y, narx)`, where u may be None. NaN marks a gap, and a list of
-    arrays is several records.
+    arrays is several records. Narendra and Parthasarathy, "Identification and Control of Dynamical
+    Systems Using Neural Networks" (1990).
 
     Attributes:
         config: The learner of f.
@@ -72,21 +83,26 @@ class NARX(Wrapper):
         change: Whether the learner predicts the change from the last value, which follows trends.
         free_run: The `LM` that trains on free runs.
         real: Set by `jdbn.stack`: the real numbers within `y_lags` and `u_lags`.
+
+    >>> import jdbn
+    >>> y = 0.9 ** np.arange(100)
+    >>> model, info = jdbn.fit(jax.random.key(0), None, y, NARX(jdbn.RBF(), y_lags=1))
+    >>> int(info.rows), bool(info.score < info.persistence)
+    (99, True)
     """
 
-    config: Any = DBN()
+    config: Config = DBN()
     y_lags: int = static(4)
     u_lags: int = static(1)
     delay: int = static(0)
     horizon: int | None = static(None)
-    decompose: Any = None
+    decompose: Decomposition | None = None
     change: bool = static(True)
     free_run: LM = LM(steps=60)
-    real: Any = None
+    real: Values | None = None
 
     def __post_init__(self) -> None:
-        checks.plug_in("config", self.config, "fit")
-        if learner.classes(self.config) or learner.reader(self.config):
+        if self.inner.reader != TableReader(classes=None):
             raise ValueError("NARX wraps a regression on a table: not a classifier, nor a NARX")
         for name in ("y_lags", "u_lags", "delay"):
             checks.count(name, getattr(self, name), least=0)
@@ -103,17 +119,20 @@ class NARX(Wrapper):
                 )
 
     @property
-    def eager(self) -> bool:
-        """Whether parts or members can run on threads."""
-        return self.decompose is not None or learner.eager(self.config)
+    def execution(self) -> Execution:
+        """At least eager with a decomposition, so that its parts can run on threads."""
+        least = Execution.JIT if self.decompose is None else Execution.EAGER
+        return max(least, self.inner.execution)
 
-    @property
-    def reader(self) -> "NARX":
-        """It reads its own data, as series."""
-        return self
+    def predictable(self, record: Record) -> Array:
+        return self.lags_for(record.schema).readable(record)
 
-    @staticmethod
-    def padded(configs: list["NARX"]) -> list["NARX"]:
+    def linear(self) -> Self:
+        config = replace(_LINEAR, loss=self.loss)
+        return replace(self, config=config, horizon=None, decompose=None)
+
+    @classmethod
+    def padded(cls, configs: list[Self]) -> list[Self]:
         """The configs with one padded number of lags, for `jdbn.stack`."""
         sizes = [(config.y_lags, config.u_lags) for config in configs]
         if len(set(sizes)) == 1 and len({config.real is None for config in configs}) == 1:
@@ -133,36 +152,25 @@ class NARX(Wrapper):
         window = 0 if self.decompose is None else self.decompose.window
         return Lags(self.y_lags, u_lags, self.delay, window, self.real)
 
-    def read(self, u: Any, y: Any, weights: Any, validation: Any, unlabelled: Any) -> Data:
-        """The arguments of `jdbn.fit` as a `Record`."""
-        if unlabelled is not None:
-            raise ValueError("NARX takes no unlabelled rows: keep them in place, with NaN in y")
-        return record.build(u, y, weights, validation).comparing([self])
+    def fit(self, key: Array, data: Data) -> tuple[NARXModel, NARXInfo]:
+        return self.resume(key, data, None)
 
-    def scorer(self, u: Any, y: Any, configs: list[Any]) -> Callable[..., Array]:
-        """What scores a sweep's models on another record."""
-
-        @cache
-        def test(*known: Any) -> Record:
-            return record.build(u, y, None, False, known).comparing(configs)
-
-        return lambda model, *_: _score(test(leading(model).schema, leading(model).outputs), model)
-
-    def fit(self, key: Array, data: Data, init: Any = None) -> tuple[NARXModel, NARXInfo]:
-        """The learner's method. Users call `jdbn.fit`."""
+    def resume(self, key: Array, data: Data, init: Model | None) -> tuple[NARXModel, NARXInfo]:
         if not isinstance(data, Record):
             raise ValueError("only Ensemble can wrap a NARX: put any other wrapper inside it")
         data = replace(data, horizon=self.horizon)  # a sweep may score on a longer one
         model, table = _design(key, data, self.lags_for(data.schema), self.decompose, self.change)
-        starts = () if init is None else learner.starts(self.config, self._resumed(init, model))
-        # Where a later step is judged on the validation rows, the learner must not train on them.
+        start = None if init is None else _inner_model(init, model)
+        # Where a later step is scored on the validation rows, the learner must not train on them.
         unseen = replace(table, validation_fraction=None)
         if self.decompose is not None:
-            shared = key, self.config, unseen, starts
-            inner, infos, ok, _ = fit_members(_part, self.decompose.parts, self.host, *shared)
-            return _summed(replace(model, model=inner), infos, ok.all(), data, table)
+            shared = key, self.config, unseen, start
+            inner, infos = fit_members(_part, self.decompose.parts, self.execution, *shared)
+            return _summed(replace(model, model=inner), infos, data, table)
         tuning = self.horizon is not None and self.y_lags > 0
-        inner, info = learner.run(key, self.config, unseen if tuning else table, *starts)
+        inner, info = running.run(
+            key, self.config, unseen if tuning else table, start, resplit=True
+        )
         model, score, tuned = replace(model, model=inner), info.score, None
         if tuning:
             model, tuned = horizon.tuned(model, data, table, self.free_run)
@@ -170,28 +178,28 @@ class NARX(Wrapper):
         simulation = None
         if self.y_lags:
             model, simulation = trial.tried(model, data, table)
-            if (
-                data.validation_fraction is None
-            ):  # named rows may lie where the linear model stands in
-                score = _score(data, model)
+            # Rows that the caller named may lie where the linear model stands in for the learner.
+            if data.validation_fraction is None:
+                score = running.score(model, data)
         result = _info(info.ok, score, info, tuned, data, table)
         return model, replace(result, simulation=simulation)
 
-    def _resumed(self, init: Any, model: NARXModel) -> Any:
-        """The inner model of `init`, to train further."""
 
-        def form(one: NARXModel) -> Any:
-            columns = [(schema.inputs, schema.columns) for schema in (one.schema, one.outputs)]
-            return jax.tree.structure((one.lags, one.decompose)), one.change, columns
+def _inner_model(init: Model, model: NARXModel) -> Model | Members[Model]:
+    """The learner's model within `init`, if that reads the same table as `model`."""
 
-        if not isinstance(init, NARXModel) or form(init) != form(model):
-            raise ValueError("init must be a NARX model with the same settings and columns")
-        return init.model
+    def form(one: NARXModel) -> object:
+        columns = [(schema.inputs, schema.columns) for schema in (one.schema, one.outputs)]
+        return jax.tree.structure((one.lags, one.decompose)), one.change, columns
+
+    if not isinstance(init, NARXModel) or form(init) != form(model):
+        raise ValueError("init must be a NARX model with the same settings and columns")
+    return init.model
 
 
 @jax.jit(static_argnums=4)
 def _design(
-    key: Array, data: Record, lags: Lags, decompose: Any, change: bool
+    key: Array, data: Record, lags: Lags, decompose: Decomposition | None, change: bool
 ) -> tuple[NARXModel, LagTable]:
     """A model with no learner's model in it yet, and the split table to fit one on.
 
@@ -200,50 +208,61 @@ def _design(
     trained = data.within(data.refit_weights)  # no lag reads a validation row that the caller named
     low, high = jnp.nanmin(trained.y, 0), jnp.nanmax(trained.y, 0)
     span = Scaler(low / 2 + high / 2, high - low)
-    fence = _input_box(trained.x) if data.x.size else None
-    model = NARXModel(None, lags, decompose, span, data.schema, data.outputs, change, fence)
+    limits = _input_box(trained.x) if data.x.size else None
+    model = NARXModel(None, lags, decompose, span, data.schema, data.outputs, change, limits)
 
     past_u, _ = model.pasts(data.x, data.y)
     parts = model.parts(earlier(jnp.pad(data.y, ((0, 1), (0, 0))), 1, lags.memory))
     targets = data.y[None] if decompose is None else parts[:, 1:, 0]
     x, y = model.tables(past_u, parts[:, :-1]), targets - model.base(parts[:, :-1])
 
-    weights = data.refit_weights * trained.usable(lags)
-    validation = (data.weights + data.validation - data.refit_weights) * data.usable(lags)
+    weights = data.refit_weights * lags.usable(trained)
+    validation = (data.weights + data.validation - data.refit_weights) * lags.usable(data)
     names = None if decompose or lags.real is not None else lags.names(data.schema, data.outputs)
     schema = Schema(x.shape[-1], names, data.schema.flat)
     table = LagTable(
-        x[0], y[0], weights, validation, data.validation_fraction, x[0, :0], Squared(), schema
+        x[0], y[0], weights, validation, data.validation_fraction, x[0, :0], data.loss, schema
     )
     if decompose is not None:
-        return model, replace(learner.ready(key, table), x=x, y=y)
-    bare = (data.refit_weights > 0) & trained.readable(lags) & ~present(data.y)
-    return model, learner.ready(key, replace(table, bare=bare))
+        return model, replace(running.split(key, table), x=x, y=y)
+    unlabelled = (data.refit_weights > 0) & lags.readable(trained) & ~present(data.y)
+    return model, running.split(key, replace(table, unlabelled_rows=unlabelled))
 
 
 def _input_box(u: Array) -> box.Box:
-    """The range of u. No value is doubted here, since a pulse may be what drives the plant."""
+    """The range of u. No value counts as an outlier, since a pulse may be what drives the plant."""
     low, high = jnp.nanmin(u, 0), jnp.nanmax(u, 0)
-    return box.Box(low, high, low).reaching(box.REACH)
+    return box.Box.of(low, high, box.REACH)
 
 
-def _part(index: Any, key: Array, config: Any, table: LagTable, starts: Any) -> tuple[Any, Any]:
+def _part(
+    index: int | Array, key: Array, config: Config, table: LagTable, starts: Members[Model] | None
+) -> tuple[Model, Info]:
     x, y = take((table.x, table.y), index)
-    own = [parallel.member(start, index) for start in starts]
-    return learner.run(random.fold(key, index), config, replace(table, x=x, y=y), *own)
+    init, own = None if starts is None else starts[index], replace(table, x=x, y=y)
+    return running.run(random.fold(key, index), config, own, init, resplit=True)
 
 
 @jax.jit
-def _summed(model: NARXModel, infos: Any, ok: Array, data: Record, table: LagTable) -> Any:
+def _summed(
+    model: NARXModel, infos: Members[Info], data: Record, table: LagTable
+) -> tuple[NARXModel, NARXInfo]:
     """The model of parts, and its info."""
     with jax.default_matmul_precision("highest"):
         outputs = model.summed(table.x)
     score = replace(table, y=table.y.sum(0)).error(outputs)
-    return model, _info(ok, score, infos, None, data, table)
+    return model, _info(infos.ok.all(), score, infos, None, data, table)
 
 
 @jax.jit
-def _info(ok: Any, score: Any, own: Any, tuned: Any, data: Record, table: LagTable) -> NARXInfo:
+def _info(
+    ok: Array,
+    score: Array,
+    own: Info | Members[Info],
+    tuned: TuneInfo | None,
+    data: Record,
+    table: LagTable,
+) -> NARXInfo:
     used, last = table.weights + table.validation > 0, earlier(data.y, 1, 1)
     known = present(last[:, 0])
     starts = runs.starts(last[..., :0], last, data.y, used & known, data.horizon or 1)
@@ -251,8 +270,3 @@ def _info(ok: Any, score: Any, own: Any, tuned: Any, data: Record, table: LagTab
     ok &= jnp.isfinite(score)
     persistence = data.error(held, table.eval_weights * known)
     return NARXInfo(ok, jnp.where(ok, score, jnp.inf), persistence, used.sum(), own, tuned)
-
-
-@jax.jit
-def _score(test: Record, model: Any) -> Array:
-    return test.score(model)

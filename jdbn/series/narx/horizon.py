@@ -1,7 +1,6 @@
 """Training on simulation error: Levenberg-Marquardt through free runs."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,22 +10,26 @@ from jdbn import parallel
 from jdbn.core import checks, chunks, linalg
 from jdbn.core.numerics import average, reciprocal
 from jdbn.data import outliers
-from jdbn.data.losses import Loss, Squared
+from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.dbn.finetune.lm import LM, products
 from jdbn.dbn.finetune.problem import Problem
+from jdbn.dbn.finetune.protocol import TuneInfo
+from jdbn.learners.model import Model
 from jdbn.learners.network import Network
-from jdbn.learners.network_model import Model
+from jdbn.learners.network_model import NetworkModel
 from jdbn.many.ensemble import EnsembleModel
+from jdbn.parallel.members import Members, joined
 from jdbn.series.narx import runs
 from jdbn.series.narx.model import NARXModel
-from jdbn.series.record import LagTable, Record
+from jdbn.series.narx.table import LagTable
+from jdbn.series.record import Record
 
 _CHUNK = 2**21  # derivatives held at once, unless one run needs more
 _RIDGE = 1e-3  # on the variance of scaled inputs, so that whitening does not raise their noise
-_SKIP_DECAY = 1e5
+_SKIP_DECAY = 1e5  # in effect it fixes the skip path at the stable one-step fit
 
 
-def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NARXModel, Any]:
+def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NARXModel, TuneInfo]:
     """The model tuned on free runs of the record's horizon, and the tuner's info.
 
     The members of an ensemble are each tuned on their own runs.
@@ -34,21 +37,20 @@ def tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NA
     if not isinstance(model.model, EnsembleModel):
         return _tuned(model, record, table, lm)
     ensemble, shared = model.model, (replace(model, model=None), record, table, lm)
-    if type(ensemble.members) is tuple:
-        members, infos = zip(*(_member(one, *shared) for one in ensemble.members), strict=True)
-        infos = jax.tree.map(lambda *leaves: jnp.stack(leaves), *infos)
-    else:
-        members, infos = parallel.map(_member, ensemble.members, *shared)
-    return replace(model, model=replace(ensemble, members=members)), infos
+    results = [parallel.map(_member, group, *shared) for group in ensemble.members.groups]
+    ensemble = replace(ensemble, members=Members(tuple(group for group, _ in results)))
+    return replace(model, model=ensemble), joined([infos for _, infos in results])
 
 
-def _member(member: Any, model: NARXModel, *shared: Any) -> tuple[Any, Any]:
-    model, info = tuned(replace(model, model=member), *shared)
+def _member(
+    member: Model, model: NARXModel, record: Record, table: LagTable, lm: LM
+) -> tuple[Model, TuneInfo]:
+    model, info = tuned(replace(model, model=member), record, table, lm)
     return model.model, info
 
 
 @jax.jit
-def _tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NARXModel, Any]:
+def _tuned(model: NARXModel, record: Record, table: LagTable, lm: LM) -> tuple[NARXModel, TuneInfo]:
     with jax.default_matmul_precision("highest"):
         problem = FreeRuns(model, record, table, record.horizon or 1)
         network, info = lm.solve(problem, problem.equations)
@@ -63,8 +65,10 @@ class FreeRuns(Problem):
     """
 
     def __init__(self, model: NARXModel, record: Record, table: LagTable, horizon: int) -> None:
-        self.nodes, self.wrapping = jax.tree.flatten(model, lambda node: isinstance(node, Model))
-        found = [node for node in self.nodes if isinstance(node, Model)]
+        self.nodes, self.wrapping = jax.tree.flatten(
+            model, lambda node: isinstance(node, NetworkModel)
+        )
+        found = [node for node in self.nodes if isinstance(node, NetworkModel)]
         if len(found) != 1 or found[0].inputs.centre.ndim > 1 or found[0].targets is None:
             raise ValueError(
                 "horizon tunes a DBN or an RBF network, or each member of an Ensemble that stands "
@@ -81,7 +85,9 @@ class FreeRuns(Problem):
         self.root = linalg.inverse_root(covariance.astype(x.dtype))
         network = _mixed(found[0].network, self.root @ covariance.astype(x.dtype))
         robust = getattr(network, "tame", True)  # which a DBN is unless robust=False
-        loss = Squared(self.unit, outliers.allowed(free.sum()) if robust else None)
+        loss = ScaledLoss(
+            table.loss.base, self.unit, outliers.allowed(free.sum()) if robust else None
+        )
         super().__init__(network, replace(table, y=y, loss=loss))
         # Hidden units are bounded, so only the skip path can make a run diverge. Left free, it
         # turns unstable wherever they can hold it in check within the range of training.
@@ -90,12 +96,14 @@ class FreeRuns(Problem):
             self.anchor = self.start
         self.horizon = len(self.starts[0])
 
-    def at(self, theta: Array) -> Any:
+    def at(self, theta: Array) -> Network:
         return _mixed(super().at(theta), self.root.T)
 
-    def around(self, network: Any) -> NARXModel:
+    def around(self, network: Network) -> NARXModel:
         """The whole model, with this network in it."""
-        nodes = [replace(n, network=network) if isinstance(n, Model) else n for n in self.nodes]
+        nodes = [
+            replace(n, network=network) if isinstance(n, NetworkModel) else n for n in self.nodes
+        ]
         return self.wrapping.unflatten(nodes)
 
     def outputs(self, theta: Array) -> Array:
@@ -108,7 +116,7 @@ class FreeRuns(Problem):
         rho = jnp.vdot(errors[1:], errors[:-1]) * reciprocal(jnp.vdot(errors, errors))
         return jnp.clip((1 + rho) * reciprocal(1 - rho), 1, self.horizon)
 
-    def equations(self, theta: Array, loss: Loss, weights: Array) -> tuple[Array, Array]:
+    def equations(self, theta: Array, loss: ScaledLoss, weights: Array) -> tuple[Array, Array]:
         """The normal equations, summed over chunks of runs."""
         each = self.horizon * self.y.shape[1] * len(theta)
         checks.size(f"horizon={self.horizon}", each, "shorten it, or use a smaller network")
@@ -117,7 +125,7 @@ class FreeRuns(Problem):
         targets = runs.windows((self.data.y, weights), self.horizon)
         steps = past_u, past_y, jnp.isnan(measured), self._scaled(outputs), *targets
 
-        def term(chunk: Any) -> tuple[Array, Array]:
+        def term(chunk: list[Array]) -> tuple[Array, Array]:
             past_u, past_y, free, *rows = (array.swapaxes(0, 1) for array in chunk)
             slopes = self._slopes(theta, past_u, past_y, free) / self.unit[:, None]
             slopes, fitted, y, weight = (lax.collapse(a, 0, 2) for a in (slopes, *rows))
@@ -134,7 +142,7 @@ class FreeRuns(Problem):
 
         partials = jax.vmap(jax.jacrev(one, (0, 2)), (None, 0, 0))
 
-        def advance(past: Array, now: Any) -> tuple[Array, Array]:
+        def advance(past: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
             direct, through = partials(theta, *now[:2])
             slopes = direct + jnp.einsum("rolp,rlpw->row", through, past)
             return runs.pushed(jnp.where(now[2][..., None], slopes, 0), past), slopes
@@ -149,7 +157,7 @@ class FreeRuns(Problem):
         return (y - self.centre) / self.unit
 
 
-def _mixed(network: Any, matrix: Array) -> Any:
+def _mixed(network: Network, matrix: Array) -> Network:
     """The network with `matrix` applied to every weight on its inputs. An RBF network has none."""
     if not isinstance(network, Network):
         return network

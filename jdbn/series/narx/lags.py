@@ -1,14 +1,16 @@
 """Which past values a model reads, and the table that they make."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Values
 from jdbn.data.schema import Schema
+from jdbn.series.reading import present
+from jdbn.series.record import Record
 
 
 @pytree
@@ -34,7 +36,7 @@ class Lags:
         return f"Lags(y={y}, u={u}, delay={self.delay})"
 
     def trimmed(self) -> "Lags":
-        """These concrete lags, knowing even under `jit` whether they read y."""
+        """Record statically whether every lag of y is padding."""
         return self if self.real is None else replace(self, blind=not self.real[..., 0].any())
 
     @property
@@ -48,7 +50,7 @@ class Lags:
         return self.window or self.y
 
     @property
-    def counts(self) -> tuple[Any, Any]:
+    def counts(self) -> tuple[int | Array, int | Array]:
         """The real numbers of lags of y and of u."""
         if self.real is None:
             return self.y, self.u
@@ -56,7 +58,7 @@ class Lags:
         return y, u * (self.u > 0)
 
     @property
-    def reach(self) -> Any:
+    def reach(self) -> Array:
         """The first row that has all its lags."""
         y, u = self.counts
         return checks.array_namespace(self).maximum(
@@ -67,10 +69,18 @@ class Lags:
         """Each row's past u and y, (rows, lags, columns), latest first; NaN before the start."""
         return earlier(u, self.delay, self.u), earlier(y, 1, self.memory)
 
-    def complete(self, u: Any, y: Any) -> Any:
+    def complete(self, u: Values, y: Values) -> Array:
         """Whether each row's lags all exist."""
         lags_y, lags_u = self.counts
         return _whole(y, 1, self.window or lags_y) & _whole(u, self.delay, lags_u)
+
+    def readable(self, record: Record) -> Array:
+        """The rows that have all their lags within their own record."""
+        return self.complete(record.x, record.y) & (record.age >= self.reach)
+
+    def usable(self, record: Record) -> Array:
+        """The rows that have a target too."""
+        return present(record.y) & self.readable(record)
 
     def table(self, past_u: Array, past_y: Array) -> Array:
         """A learner's inputs. Real lags come first, so a padded model sees them where it would."""
@@ -114,12 +124,7 @@ def earlier(values: Array, first: int, count: int) -> Array:
     return padded[jnp.arange(len(values))[:, None] + count - jnp.arange(count)]
 
 
-def present(values: Any) -> Any:
-    """Whether each row of a table is free of gaps."""
-    return checks.array_namespace(values).isfinite(values).all(1)
-
-
-def _whole(values: Any, first: int, count: Any) -> Any:
+def _whole(values: Values, first: int, count: int | Array) -> Array:
     """Whether the `count` rows that end `first` before each row are all present."""
     xp = checks.array_namespace(values, count)
     total = xp.append(0, xp.cumsum(present(values)))

@@ -1,33 +1,39 @@
 """A fitted `NARX`: a learner's model, and how a record becomes its inputs."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jdbn import parallel
-from jdbn.core.numerics import average
+from jdbn.core import checks
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Values
 from jdbn.data.box import Box
 from jdbn.data.scaling import Scaler
+from jdbn.emd.configs import Decomposition
+from jdbn.learners.model import Model
 from jdbn.learners.network import Layer
-from jdbn.many.ensemble import EnsembleModel
+from jdbn.parallel import Members
 from jdbn.series.narx import runs
-from jdbn.series.narx.lags import Lags, earlier, present
-from jdbn.series.reading import NEEDS_PAST, SeriesSchema
+from jdbn.series.narx.lags import Lags, earlier
+from jdbn.series.reading import NEEDS_PAST, SeriesSchema, present
 
 _DIVERGED = 1e3  # in multiples of the range of the y that the model has seen
-_NOVEL = 0.05  # of that range: new extremes pass it rarely, and at twice this the learner has faded
+# The linear model takes over from this share of that range outside it, fully at twice the share.
+_NOVEL = 0.05  # a stationary series rarely passes its old extremes by more
 
 
 @pytree
-class NARXModel:
-    """Its methods take tables, with NaN in their gaps. Users call those of `jdbn.series`.
+class NARXModel(Model):
+    """The `SeriesModel` that `NARX` fits. Users call the functions of `jdbn.series` on it.
 
     Attributes:
-        model: The learner's model of the lag table; with a decomposition, one for each part.
+        model: The learner's model of the lag table; with a decomposition, `Members` with one for
+            each part.
         lags: Which past values it reads.
         decompose: The decomposition, or None.
         span: The middle and the range of y in training.
@@ -43,7 +49,7 @@ class NARXModel:
 
     model: Any
     lags: Lags
-    decompose: Any
+    decompose: Decomposition | None
     span: Scaler
     schema: SeriesSchema
     outputs: SeriesSchema
@@ -56,6 +62,37 @@ class NARXModel:
     def __repr__(self) -> str:
         parts = "" if self.decompose is None else f", {self.decompose!r}"
         return f"NARXModel({self.model!r}, {self.lags!r}{parts})"
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.span.centre.dtype
+
+    @property
+    def needs_past(self) -> bool:
+        return self.lags.reads_y
+
+    @property
+    def input_ages(self) -> range:
+        return range(self.lags.delay, self.lags.delay + self.lags.u)
+
+    def require_start(self, u: Values, y: Values) -> None:
+        if checks.traced(self.lags):  # how many of a padded model's lags are real is unknown
+            return
+        lags = jax.tree.map(lambda real: np.max(real.reshape(-1, 2), 0), jax.device_get(self.lags))
+        # Gaps in traced values cannot be seen, but too few rows can.
+        u, y = (np.zeros(a.shape) if checks.traced(a) else np.asarray(a) for a in (u, y))
+        # With no gap in u, only the first row of the run can lack a lag.
+        rows = len(u) if np.isnan(u).any() else min(len(y) + 1, len(u))
+        missing = ~lags.complete(u[:rows], np.pad(y, ((0, rows - len(y)), (0, 0))))[len(y) :]
+        if missing.any():
+            raise ValueError(
+                f"row {len(y) + missing.argmax()} lacks some of its lags: a free run needs at "
+                f"least {lags.reach} starting values of y, and no NaN in the last of them or in u"
+            )
+
+    def migrated(self) -> Self:
+        """Format 1 holds the models of parts as a batch or a tuple."""
+        return self if self.decompose is None else replace(self, model=Members.of(self.model))
 
     def predict(self, x: Array) -> Array:
         """A soft sensor's outputs for a record of inputs; NaN until the lags exist."""
@@ -94,17 +131,19 @@ class NARXModel:
         """The next y for each row of pasts, (rows, outputs), alone or within a `free` run."""
         parts = self.parts(past_y)
         base = self.base(parts).sum(0)
+
+        def learnt(shift: Array | float) -> Array:
+            return self.summed(self.tables(past_u, parts + shift)).reshape(base.shape)
+
+        # A soft sensor, a decomposition and a model of format 1 have no linear model beside them.
         if self.linear is None or self.wanders is None or self.fallback is None:
-            return base + self.summed(self.tables(past_u, parts)).reshape(base.shape).astype(
-                base.dtype
-            )
+            return base + learnt(0.0).astype(base.dtype)
         last = past_y[:, :1] - self.span.centre
         room = jnp.maximum(self.span.scale - jnp.abs(last), 0)  # so that the shift has no jump
-        shift = jnp.where(self.wanders > 0, jnp.clip(last, -room, room) - last, 0)
-        learnt = self.summed(self.tables(past_u, parts + shift)).reshape(base.shape)
+        own = learnt(jnp.where(self.wanders > 0, jnp.clip(last, -room, room) - last, 0))
         line = self.linear(self.lags.differenced(past_u, past_y))
-        doubt = jnp.maximum(self.novelty(past_y) * (1 - self.wanders), self.fallback * free)
-        return base + (learnt + doubt * (line - learnt)).astype(base.dtype)
+        share = jnp.maximum(self.novelty(past_y) * (1 - self.wanders), self.fallback * free)
+        return base + (own + share * (line - own)).astype(base.dtype)
 
     def novelty(self, past_y: Array) -> Array:
         """For each row, from zero to one, how surely an output has moved to a level never seen.
@@ -135,10 +174,6 @@ class NARXModel:
         return lambda past_u, past_y: jnp.clip(self.step(past_u, past_y, True), low, high)
 
     def ahead(self, u: Array, y: Array, steps: int = 1, hold: bool = False) -> Array:
-        """Each row predicted from the y that was known `steps` rows before, or NaN.
-
-        If `hold`, u too is known only until then, and keeps its last value.
-        """
         u = self._read(u)
         measured, past_y = self.lags.pasts(u, y)
         step = self.step if steps == 1 else self.bounded(y)
@@ -167,12 +202,10 @@ class NARXModel:
         return jnp.where(known[:, None], step(past_u, past_y), jnp.nan)
 
     def in_windows(self, u: Array, y: Array, free: Array, horizon: int) -> Array:
-        """Each `free` row's value in consecutive free runs of `horizon` steps."""
         starts = runs.starts(*self.pasts(u, y), y, free, horizon)
         return runs.rejoined(runs.run(self.bounded(y), *starts)[0], len(y))
 
     def continued(self, u: Array, y: Array) -> Array:
-        """The free run over the rows of `u` that follow `y`; NaN once it has diverged."""
         past_u = earlier(self._read(u), self.lags.delay, self.lags.u)[len(y) :, None]
         recent = jnp.pad(y[-1 - self.lags.memory :], ((0, 1), (0, 0)))
         past_y = earlier(recent, 1, self.lags.memory)[-1:]
@@ -180,29 +213,11 @@ class NARXModel:
         unroll = 8 if len(past_u) > 4096 and self.decompose is None else 1
         outputs = runs.run(self.bounded(y), past_u, past_y, unroll=unroll)[0][:, 0]
         low, high = self.bounds(y)
-        sound = ((outputs > low) & (outputs < high)).all(1)
-        first = jnp.append(sound, False).argmin()
+        finite = ((outputs > low) & (outputs < high)).all(1)
+        first = jnp.append(finite, False).argmin()
         return jnp.where(jnp.arange(len(outputs))[:, None] < first, outputs, jnp.nan)
 
     def _read(self, u: Array) -> Array:
+        if self.span.centre.ndim > 1:
+            raise ValueError("this is a batch of models: map over it with jax.vmap")
         return u if self.box is None else self.box.read(u)
-
-
-def leading(model: Any) -> NARXModel:
-    """`model` itself, or the members of an ensemble, to read their statics from."""
-    while isinstance(model, EnsembleModel):
-        model = model.members[0] if type(model.members) is tuple else model.members
-    if not isinstance(model, NARXModel):
-        hint = "fit returns (model, info)" if isinstance(model, tuple) else "fit it with jdbn.NARX"
-        raise ValueError(f"{type(model).__name__} is not a model of a series: {hint}")
-    return model
-
-
-def mean(function: Callable[[NARXModel], Array], model: Any) -> Array:
-    """`function` of a `NARXModel`, or its mean over an ensemble of them."""
-    if isinstance(model, EnsembleModel):
-        return average(parallel.each(lambda m: mean(function, m), model.members), model.votes)
-    if model.span.centre.ndim > 1:
-        raise ValueError("this is a batch of models: map over it with jax.vmap")
-    with jax.default_matmul_precision("highest"):
-        return function(model)

@@ -1,26 +1,32 @@
 """Feeding a model its own outputs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+T = TypeVar("T")
+
 Step = Callable[[Array, Array], Array]
 """The next y of each of a batch of runs, from their past u and past y."""
 
 
-def run(step: Step, past_u: Array, past_y: Array, measured: Any = None, unroll: int = 1) -> Any:
+def run(
+    step: Step, past_u: Array, past_y: Array, measured: Array | None = None, unroll: int = 1
+) -> tuple[Array, Array]:
     """A batch of free runs: each step's outputs, (steps, runs, outputs), and its past y.
 
     Args:
+        step: The model.
         past_u: (steps, runs, lags, inputs).
         past_y: Where each run starts, (runs, lags, outputs).
         measured: Values to feed back in place of the outputs, where they are not NaN.
+        unroll: How many steps each turn of the compiled loop takes.
     """
 
-    def advance(past: Array, now: Any) -> tuple[Array, Any]:
+    def advance(past: Array, now: tuple[Array, Array | None]) -> tuple[Array, tuple[Array, Array]]:
         inputs, known = now
         outputs = step(inputs, past)
         fed = outputs if known is None else jnp.where(jnp.isnan(known), outputs, known)
@@ -34,7 +40,7 @@ def pushed(latest: Array, past: Array) -> Array:
     return jnp.concatenate([latest[:, None], past], 1)[:, :-1]
 
 
-def windows(rows: Any, horizon: int) -> Any:
+def windows(rows: T, horizon: int) -> T:
     """Each array's rows cut into consecutive runs, (steps, runs, ...), with zeros at the end."""
 
     def cut(array: Array) -> Array:
@@ -50,7 +56,9 @@ def rejoined(runs: Array, rows: int) -> Array:
     return lax.collapse(runs.swapaxes(0, 1), 0, 2)[:rows]
 
 
-def starts(past_u: Array, past_y: Array, y: Array, free: Array, horizon: int) -> tuple[Any, ...]:
+def starts(
+    past_u: Array, past_y: Array, y: Array, free: Array, horizon: int
+) -> tuple[Array, Array, Array]:
     """The arguments of `run` for a record cut into runs of `horizon` steps.
 
     A run follows the measured y through the rows that are not `free`, and goes on from there.

@@ -1,0 +1,87 @@
+"""What a model of a series must have, for the functions of `jdbn.series` to take it."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jax import Array
+
+from jdbn import parallel
+from jdbn.core.numerics import average
+from jdbn.core.types import Values
+from jdbn.many.ensemble import EnsembleModel
+from jdbn.series.reading import SeriesSchema
+
+
+class SeriesModel(Protocol):
+    """A fitted model of a series. Its methods take tables of u and y, with NaN in their gaps.
+
+    >>> import jdbn
+    >>> y = 0.9 ** np.arange(100)
+    >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=1))
+    >>> model.needs_past, model.outputs.inputs
+    (True, 1)
+    """
+
+    @property
+    def schema(self) -> SeriesSchema:
+        """The number and names of the inputs, and whether y was 1-D."""
+        ...
+
+    @property
+    def outputs(self) -> SeriesSchema:
+        """The number and names of the outputs."""
+        ...
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision that it was fitted in."""
+        ...
+
+    @property
+    def needs_past(self) -> bool:
+        """Whether a prediction needs earlier values of y."""
+        ...
+
+    @property
+    def input_ages(self) -> range:
+        """How many steps old the values of u are that a step reads."""
+        ...
+
+    def require_start(self, u: Values, y: Values) -> None:
+        """Raise `ValueError` if a free run over the rows of u cannot start from y."""
+        ...
+
+    def ahead(self, u: Array, y: Array, steps: int = 1, hold: bool = False) -> Array:
+        """Each row predicted from the y that was known `steps` rows before, or NaN.
+
+        If `hold`, u too is known only until then, and keeps its last value.
+        """
+        ...
+
+    def in_windows(self, u: Array, y: Array, free: Array, horizon: int) -> Array:
+        """Each `free` row's value in consecutive free runs of `horizon` steps."""
+        ...
+
+    def continued(self, u: Array, y: Array) -> Array:
+        """The free run over the rows of `u` that follow `y`; NaN once it has diverged."""
+        ...
+
+
+def leading(model: Any) -> SeriesModel:
+    """`model` itself, or the first members of an ensemble, to read their statics from."""
+    while isinstance(model, EnsembleModel):
+        model = model.members.groups[0]
+    if not hasattr(model, "continued"):
+        hint = "fit returns (model, info)" if isinstance(model, tuple) else "fit it with jdbn.NARX"
+        raise ValueError(f"{type(model).__name__} is not a model of a series: {hint}")
+    return model
+
+
+def mean(function: Callable[[SeriesModel], Array], model: object) -> Array:
+    """`function` of a `SeriesModel`, or its mean over an ensemble of them."""
+    if isinstance(model, EnsembleModel):
+        return average(parallel.each(lambda m: mean(function, m), model.members), model.votes)
+    with jax.default_matmul_precision("highest"):
+        return function(leading(model))
