@@ -1,58 +1,89 @@
-"""The range of the training inputs, which bounds the harm of a value far outside it."""
+"""The range of the training inputs, used to limit the effect of a value far outside it."""
 
-from dataclasses import replace
-
+import chex
 import jax.numpy as jnp
 from jax import Array
 
 from jdbn.core.numerics import average, deviation
 from jdbn.core.tree import pytree
+from jdbn.core.types import Scalar
 from jdbn.data import outliers
 
-REACH = 30.0  # in ranges: well past any extrapolation that data can support
-_EVENT = 1.5  # more than one, since a slip in a series gives two targets of about one size
-_MOST_SLIPPED = 0.1  # with many columns, lone values can reach many rows, which are then needed
+# The default margin, in multiples of a column's range: well past any extrapolation that data can
+# support, so that ordinary inputs are never changed.
+REACH = 30.0
+# An extreme input is a real event if its target is this many times as extreme as any ordinary
+# row's. It exceeds one because an outlier in a series gives two targets of about the same size.
+_EVENT_RATIO = 1.5
+# The largest fraction of rows to drop. In a wide table, a few outliers in each column can touch
+# more rows than training can spare.
+_MOST_DROPPED = 0.1
 
 
 @pytree
 class Box:
-    """Each column's range. A value over `margin` outside it is read as the nearest edge."""
+    """Each column's range. A value more than `margin` outside it is replaced by the nearest bound.
+
+    Attributes:
+        low: The least value of each column, (columns,).
+        high: The greatest value of each column, (columns,).
+        margin: How far outside the range a value may lie and be left unchanged, (columns,).
+    """
 
     low: Array
     high: Array
     margin: Array
 
+    @classmethod
+    def of(cls, low: Array, high: Array, ranges: Scalar) -> "Box":
+        """The box from `low` to `high`, with `margin = ranges · (high - low)`."""
+        chex.assert_equal_shape([low, high])
+        return cls(low, high, ranges * (high - low))
+
     def read(self, x: Array) -> Array:
-        """`x`, with edges in place of the values that are out of reach."""
+        """`x`, with each value that lies beyond the margin replaced by the nearest bound."""
         x = jnp.where(x - self.high > self.margin, self.high, x)
         return jnp.where(self.low - x > self.margin, self.low, x)
 
     def joined(self, other: "Box") -> "Box":
-        """The box around both."""
+        """The smallest box that contains both, with the larger of their margins."""
         low, high = jnp.minimum(self.low, other.low), jnp.maximum(self.high, other.high)
         return Box(low, high, jnp.maximum(self.margin, other.margin))
 
-    def reaching(self, ranges: Array | float) -> "Box":
-        """The same box with a margin of so many ranges."""
-        return replace(self, margin=ranges * (self.high - self.low))
+    def reaching(self, ranges: Scalar) -> "Box":
+        """The same bounds, with a margin of `ranges` times each column's range."""
+        return Box.of(self.low, self.high, ranges)
 
-    def slipped(self, x: Array, used: Array) -> Array:
-        """Which of the rows that it was drawn around hold a slip, and are not to be trained on."""
+    def outlier_rows(self, x: Array, used: Array) -> Array:
+        """Flag the `used` rows of the training inputs `x` that hold a value beyond the margin.
+
+        Training leaves these rows out. If they are over a tenth of the used rows, none is flagged.
+        """
         rows = used & (self.read(x) != x).any(1)
-        return rows & (rows.sum() <= _MOST_SLIPPED * used.sum())
+        return rows & (rows.sum() <= _MOST_DROPPED * used.sum())
 
 
 def around(x: Array, median: Array, y: Array, used: Array) -> Box:
-    """The box of the used rows, without their slips.
+    """The box around the used rows, ignoring their outliers.
 
-    A lone value is an event and no slip if the target of its row stands out too. A column that
-    has slipped is likely to do so again, so its margin is one range.
+    An extreme value is kept as a real event if it is the only one in its row, and the row's target
+    is extreme too. A column with an outlier is likely to have more, so its margin is one range.
+
+    Args:
+        x: Inputs, (rows, columns).
+        median: Each column's median, (columns,).
+        y: Targets, (rows, outputs).
+        used: Which rows count, (rows,).
     """
-    wild = outliers.among(jnp.where(used[:, None], jnp.abs(x - median), 0))
-    away = jnp.abs(y - average(y, used))
-    size = jnp.where(away > 0, away / deviation(away, used), 0).max(1, initial=0)
-    others = jnp.where(used & ~wild.any(1), size, 0).max()
-    wild &= ~((wild.sum(1) == 1) & (size > _EVENT * others))[:, None]
-    inside = used[:, None] & ~wild
+    chex.assert_shape(x, (len(used), len(median)))
+    chex.assert_shape(y, (len(used), None))
+    outlying = outliers.among(jnp.where(used[:, None], jnp.abs(x - median), 0))
+    target_distance = jnp.abs(y - average(y, used))
+    standardised = target_distance / deviation(target_distance, used)
+    target_size = jnp.where(target_distance > 0, standardised, 0).max(1, initial=0)
+    largest_ordinary = jnp.where(used & ~outlying.any(1), target_size, 0).max()
+    event = (outlying.sum(1) == 1) & (target_size > _EVENT_RATIO * largest_ordinary)
+    outlying &= ~event[:, None]
+    inside = used[:, None] & ~outlying
     low, high = jnp.where(inside, x, jnp.inf).min(0), jnp.where(inside, x, -jnp.inf).max(0)
-    return Box(low, high, low).reaching(jnp.where(wild.any(0), 1, REACH).astype(x.dtype))
+    return Box.of(low, high, jnp.where(outlying.any(0), 1, REACH).astype(x.dtype))

@@ -9,16 +9,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jdbn.core.checks import array_namespace, traced
+from jdbn.core.types import Values
 from jdbn.data import frames
 
-_WEIGHT_RANGE = 1e4  # the largest weight is kept this near one, so that float32 holds its powers
-_ROUNDING_LIMIT = 2e-3  # the share of a column's spread that a cast to float32 may blur
+# Weights are rescaled if the largest is not within this factor of one, so that their powers
+# neither overflow nor underflow in float32.
+_WEIGHT_RANGE = 1e4
+# The largest rounding error that a cast to float32 may cause, as a fraction of a column's standard
+# deviation. Beyond it, rounding would be a noticeable source of noise in the data.
+_ROUNDING_LIMIT = 2e-3
+# A column that varies by less than this fraction of its size is constant but for float64 rounding.
+_CONSTANT = 1e-14
 
 
-def numeric(name: str, value: Any) -> Any:
-    """`value` as a real array of any shape, with its own precision and with NaN for missing."""
+def numeric(name: str, value: Any) -> Values:
+    """Convert a user's value to a real array of any shape, keeping its precision.
+
+    Args:
+        name: The argument's name, for error messages.
+        value: Whatever the user gave: an array, nested lists, a data frame or a column.
+
+    Returns:
+        A JAX array if `value` was one, and otherwise a NumPy array. Missing values become NaN.
+
+    Raises:
+        ValueError: `value` is not a dense, rectangular table of real numbers.
+    """
     if isinstance(value, list | tuple) and traced(value):
         value = jnp.asarray(value)
     if isinstance(value, np.ma.MaskedArray):
@@ -26,10 +45,10 @@ def numeric(name: str, value: Any) -> Any:
     if value is None or hasattr(value, "toarray"):
         raise ValueError(f"{name} is {type(value).__name__}: give a dense array of numbers")
     try:
-        array: Any = frames.values(value)
+        array = frames.values(value)
         if array is None:
-            array = _whole(value) if isinstance(value, Array) else np.asarray(value)
-        if array.dtype.kind == "O":  # pandas's own missing value has no float
+            array = _unsharded(value) if isinstance(value, Array) else np.asarray(value)
+        if array.dtype.kind == "O":  # pandas.NA cannot be cast to float
             missing = getattr(value, "isna", lambda: False)()
             array = np.where(missing, np.nan, array).astype(float)
     except (TypeError, ValueError) as error:
@@ -40,21 +59,33 @@ def numeric(name: str, value: Any) -> Any:
 
 
 def shape(name: str, value: Any) -> tuple[int, ...]:
-    """The shape that `numeric` gives, with no conversion where `value` knows it."""
+    """The shape of `numeric(name, value)`, without converting a value that has a `shape`."""
     known = hasattr(value, "shape") and not getattr(getattr(value, "dtype", None), "names", None)
     return value.shape if known else numeric(name, value).shape
 
 
-def row_count(name: str, value: Any) -> int:
+def row_count(name: str, value: object) -> int:
     """The number of rows of a table or vector."""
     return (*shape(name, value), 0)[0]
 
 
-def table(name: str, value: Any, used: Any = None, *, training: bool = True) -> Array:
-    """`value` as a finite floating array of shape (rows, columns); a vector is one column.
+def table(
+    name: str, value: object, used: ArrayLike | None = None, *, training: bool = True
+) -> Array:
+    """Convert a user's value to a finite floating array of shape (rows, columns).
 
-    `used` holds row weights or flags, and a row where it is zero may hold anything. Training
-    data must also have rows, and columns whose spread survives JAX's precision.
+    Args:
+        name: The argument's name, for error messages.
+        value: Anything that `numeric` takes. A vector becomes one column.
+        used: Row weights or flags, (rows,). A row where this is zero is not checked.
+        training: Also require at least one row and column, and that the cast to JAX's precision
+            does not round away a column's variation.
+
+    Returns:
+        The table in the precision of `float_type`. Concrete NumPy data stays in NumPy.
+
+    Raises:
+        ValueError: A check failed. The message names the row or column.
     """
     array = numeric(name, value)
     if array.ndim not in (1, 2):
@@ -62,8 +93,8 @@ def table(name: str, value: Any, used: Any = None, *, training: bool = True) -> 
     array = array[:, None] if array.ndim == 1 else array
     if training and 0 in array.shape:
         raise ValueError(f"{name} has shape {array.shape}: it has no rows or no columns")
-    if used is not None and len(used) != len(array):
-        raise ValueError(f"{name} has {len(array)} rows, but {len(used)} are needed")
+    if used is not None and (needed := np.shape(used)[0]) != len(array):
+        raise ValueError(f"{name} has {len(array)} rows, but {needed} are needed")
     dtype = float_type(array)
     with np.errstate(over="ignore"):
         cast = array if array.dtype == dtype else array.astype(dtype)
@@ -72,28 +103,28 @@ def table(name: str, value: Any, used: Any = None, *, training: bool = True) -> 
         _require_finite(name, value, np.asarray(cast), rows)
         if training and array.dtype.itemsize >= dtype.itemsize and array.dtype != dtype:
             _require_resolution(name, value, np.asarray(array)[rows], np.asarray(cast)[rows])
-    return cast
+    return cast  # pyright: ignore[reportReturnType]  # JAX takes a NumPy array for an Array
 
 
-def row_weights(name: str, value: Any, rows: int) -> Array:
+def row_weights(name: str, value: object, rows: int) -> Array:
     """`value` as one weight for each of `rows` rows: finite, not negative, and not all zero."""
     weights = numeric(name, value)
     if weights.shape != (rows,):
         raise ValueError(f"{name} has shape {weights.shape}: give one for each of the {rows} rows")
-    weights = table(name, _moderate(weights), training=False)[:, 0]
+    weights = table(name, _rescaled(weights), training=False)[:, 0]
     if not traced(weights) and (np.min(np.asarray(weights)) < 0 or not np.asarray(weights).any()):
         raise ValueError(f"{name} must not be negative, and must be positive for at least one row")
     return weights
 
 
-def float_type(array: Any) -> np.dtype[Any]:
-    """The precision to compute in: float64 where JAX allows it and `array` is not a small float."""
+def float_type(array: Values) -> np.dtype:
+    """The dtype to compute in: float32 for floats of at most 32 bits, else JAX's widest float."""
     small = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4
     return np.dtype(np.float32 if small else jax.dtypes.canonicalize_dtype(np.float64))
 
 
-def _whole(array: Array) -> Any:
-    """`array` in one piece, if explicit mesh axes split it. Sorts and scans need that."""
+def _unsharded(array: Array) -> Values:
+    """Gather an array that is sharded over explicit mesh axes, which sorts and scans reject."""
     sharding = jax.typeof(array).sharding
     if not any(sharding.spec):
         return array
@@ -101,8 +132,8 @@ def _whole(array: Array) -> Any:
     return array if traced(array) else np.asarray(array)
 
 
-def _moderate(weights: Any) -> Any:
-    """Weights in the same ratios, whose sums and squares neither overflow nor vanish."""
+def _rescaled(weights: Values) -> Values:
+    """Weights in the same ratios, scaled so that their sums and squares stay within float32."""
     if weights.dtype.kind != "f":
         return weights
     xp = array_namespace(weights)
@@ -112,12 +143,12 @@ def _moderate(weights: Any) -> Any:
     return weights / xp.where(extreme, largest, 1)
 
 
-def _column(value: Any, index: Any) -> str:
+def _column_label(value: object, index: int | np.integer) -> str:
     names = frames.column_names(value)
     return f"column {names[index]!r}" if names else f"column {index}"
 
 
-def _require_finite(name: str, value: Any, array: np.ndarray, rows: Any) -> None:
+def _require_finite(name: str, value: object, array: np.ndarray, rows: slice | np.ndarray) -> None:
     finite = np.isfinite(array)
     if finite.all() or finite[rows].all():
         return
@@ -125,21 +156,23 @@ def _require_finite(name: str, value: Any, array: np.ndarray, rows: Any) -> None
     row = np.arange(len(array))[rows][row]
     cause = "NaN" if np.isnan(array[row, column]) else f"infinity, or too much for {array.dtype},"
     raise ValueError(
-        f"{name} holds {cause} in row {row}, {_column(value, column)}: "
+        f"{name} holds {cause} in row {row}, {_column_label(value, column)}: "
         "fill it in, or leave the row out (in training, give it weight zero)"
     )
 
 
-def _require_resolution(name: str, value: Any, exact: np.ndarray, cast: np.ndarray) -> None:
-    # A few rows bound each column's spread from below, which clears most columns at no cost.
+def _require_resolution(name: str, value: object, exact: np.ndarray, cast: np.ndarray) -> None:
+    """Raise if rounding `exact` to `cast` loses too much of some column's variation."""
+    # About 16 rows give a cheap lower bound on each column's range. Only the columns where that
+    # bound is small beside the rounding step, with a safety factor of 8, are checked in full.
     sample = exact[:: len(exact) // 16 + 1].astype(float, copy=False)
     step = np.finfo(cast.dtype).eps * np.abs(sample).max(0) + np.finfo(cast.dtype).tiny
     for column in np.flatnonzero(step * 8 > _ROUNDING_LIMIT * np.ptp(sample, axis=0)):
         values = exact[:, column].astype(float)
-        spread, blur = values.std(), np.abs(values - cast[:, column]).max()
-        if spread > 1e-14 * np.abs(values).max() and blur > _ROUNDING_LIMIT * spread:
+        spread, rounding = values.std(), np.abs(values - cast[:, column]).max()
+        if spread > _CONSTANT * np.abs(values).max() and rounding > _ROUNDING_LIMIT * spread:
             raise ValueError(
-                f"{name}, {_column(value, column)}, varies by {spread:.3g} around "
+                f"{name}, {_column_label(value, column)}, varies by {spread:.3g} around "
                 f"{values.mean():.6g}, which {cast.dtype} cannot resolve: subtract that offset, "
                 "or turn on jax_enable_x64"
             )

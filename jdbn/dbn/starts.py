@@ -108,5 +108,5 @@ def _fenced(data: Data, median: Array, wanted: bool) -> tuple[box.Box | None, Ar
     if not wanted:
         return None, jnp.ones(len(data.x), bool)
     fence = box.around(data.x, median, data.y, data.refit_weights > 0)
-    sound = ~fence.slipped(data.x, data.refit_weights > 0)
+    sound = ~fence.outlier_rows(data.x, data.refit_weights > 0)
     return fence if data.reach is None else fence.reaching(data.reach), sound
