@@ -1,7 +1,7 @@
 """Measured dynamic systems, for free-run simulation.
 
-Each is a `Split` of unbroken records: x is the input, of shape (steps, 1), and y is the output.
-All are in volts.
+Each loader returns a `Split` of two contiguous records, in volts: x is the system's input, of shape
+(steps, 1), and y is its output. The ranges of samples are the benchmarks' customary ones.
 """
 
 import numpy as np
@@ -17,11 +17,24 @@ _SILVERBOX_TESTS = {
 
 
 def silverbox(test: str = "multisine") -> Split:
-    """An electronic Duffing oscillator (Wigren and Schoukens 2013).
+    """The Silverbox benchmark: an electronic Duffing oscillator.
 
-    The first three quarters of the multisine record train. `test` is "multisine" for its rest,
-    "arrow" for noise of growing amplitude, or "arrow_within_range" for the first 32,000 steps of
-    that, before it outgrows the training record.
+    The training record is the first three quarters of the multisine experiment.
+
+    Args:
+        test: The test record. "multisine" is the last quarter of that experiment. "arrow" is noise
+            of growing amplitude, and "arrow_within_range" its first 32,000 steps, before the
+            amplitude exceeds that of the training record.
+
+    Returns:
+        A `Split` with input voltages x, (steps, 1), and output voltages y, (steps,).
+
+    References:
+        Wigren and Schoukens, "Three free data sets for development and benchmarking in nonlinear
+        system identification" (2013).
+
+    >>> silverbox().x_train.shape  # doctest: +SKIP
+    (65062, 1)
     """
     if test not in _SILVERBOX_TESTS:
         raise ValueError(f"test={test!r}: give one of {', '.join(map(repr, _SILVERBOX_TESTS))}")
@@ -31,15 +44,32 @@ def silverbox(test: str = "multisine") -> Split:
 
 
 def tanks() -> Split:
-    """Two cascaded tanks that overflow: two records of 1024 steps (Schoukens et al. 2016)."""
+    """Two cascaded water tanks that can overflow.
+
+    Returns:
+        A `Split` of two records of 1024 steps: x is the pump's voltage, and y the level sensor's.
+
+    References:
+        Schoukens et al., "Cascaded tanks benchmark combining soft and hard nonlinearities" (2016).
+
+    >>> tanks().x_train.shape  # doctest: +SKIP
+    (1024, 1)
+    """
     frame = read_csv("cascaded_tanks.csv")
     return Split(*(np.array(frame[column]) for column in (["uEst"], "yEst", ["uVal"], "yVal")))
 
 
 def wiener_hammerstein() -> Split:
-    """A diode circuit between two filters (Schoukens, Suykens and Ljung 2009).
+    """The Wiener-Hammerstein benchmark: a diode circuit between two linear filters.
 
-    The first 100,000 steps train, and the next 78,800 test.
+    Returns:
+        A `Split` of input and output voltages: 100,000 training steps, then 78,800 test steps.
+
+    References:
+        Schoukens, Suykens and Ljung, "Wiener-Hammerstein Benchmark" (2009).
+
+    >>> wiener_hammerstein().x_test.shape  # doctest: +SKIP
+    (78800, 1)
     """
     record = read_mat("WienerHammerBenchMark.mat")
     u, y = record["uBenchMark"][:, None], record["yBenchMark"]

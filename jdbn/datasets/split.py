@@ -1,4 +1,4 @@
-"""The shape that every train-and-test data set shares."""
+"""The return type of the data sets that come with a train/test split."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,19 @@ import numpy as np
 
 
 class Split(NamedTuple):
-    """Training and test rows: x of shape (rows, columns), y of shape (rows,)."""
+    """The training and test rows of a data set. It unpacks as `x, y, x_test, y_test`.
+
+    Attributes:
+        x_train: Training inputs, (rows, columns).
+        y_train: Training targets or labels, (rows,).
+        x_test: Test inputs, (test rows, columns).
+        y_test: Test targets or labels, (test rows,).
+
+    >>> from jdbn import datasets
+    >>> x, y, x_test, y_test = datasets.plant(train=50, test=10)
+    >>> x.shape, y_test.shape
+    ((50, 3), (10,))
+    """
 
     x_train: np.ndarray
     y_train: np.ndarray
