@@ -1,4 +1,4 @@
-"""Pictures of fits, sweeps, modes and RBMs. They need the extra `jdbn[plot]`.
+"""Plots of fits, sweeps, searches, EMD modes and RBMs. They need the extra `jdbn[plot]`.
 
 Each function draws on a new matplotlib figure, or on the `figure` or subfigure that you give it,
 and returns that figure.

@@ -12,6 +12,7 @@ from matplotlib import pyplot
 import jdbn
 from jdbn import plot
 from jdbn.dbn.config import DBNInfo
+from jdbn.many.ensemble import EnsembleInfo
 from jdbn.search import RandomSearch, minimise
 from jdbn.selection import SelectionInfo
 
@@ -60,7 +61,7 @@ def test_each_output_has_its_own_panels_in_a_subfigure():
 
 def test_training_finds_the_histories_inside_wrappers_and_batches():
     members = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), INFO)
-    before, after = drawn(plot.training(jdbn.ensemble.EnsembleInfo(True, 0.1, members)))
+    before, after = drawn(plot.training(EnsembleInfo(True, 0.1, members)))
     assert len(before.lines) == 2
     np.testing.assert_array_equal(after.lines[3].get_ydata(), 2 * STEPS)
     assert texts(after.get_legend().get_texts()) == ["training", "validation"]
