@@ -1,8 +1,9 @@
-"""The MIC scores that inputs are selected by, on a sample of the training rows."""
+"""The MIC scores that input selection uses, computed on a sample of the training rows."""
 
 from functools import partial
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,13 @@ from jdbn.selection.grids import pair_scores
 
 
 class Evidence(NamedTuple):
-    """Each input's MIC with the target, whether it beat every shuffle, and MIC between inputs."""
+    """The MIC scores of a table's inputs.
+
+    Attributes:
+        relevance: Each input's MIC with the target, or the highest over several targets, (inputs,).
+        significant: Whether it beat its MIC with every shuffle of the target, (inputs,).
+        matrix: The MIC of each pair of inputs, (inputs, inputs).
+    """
 
     relevance: Array
     significant: Array
@@ -23,26 +30,41 @@ class Evidence(NamedTuple):
 
 @partial(jax.jit, static_argnums=(4, 5))
 def gather(key: Array, x: Array, y: Array, used: Array, rows: int, shuffles: int) -> Evidence:
-    """Score at most `rows` of the `used` rows, drawn at random."""
+    """Compute the `Evidence` on a random sample of the rows.
+
+    Args:
+        key: A JAX random key, which picks the sample.
+        x: Inputs, (all rows, inputs).
+        y: Targets, (all rows, targets).
+        used: Which rows may be sampled, (all rows,).
+        rows: The most rows in the sample.
+        shuffles: How many shuffles of the targets the permutation test uses.
+    """
+    chex.assert_shape([x, y], (len(used), None))
+    # Sort by 31 random bits. Unused rows get 2³¹, which puts them last.
     index = jnp.argsort(jnp.where(used, random.bits(key, used.shape) >> 1, np.uint32(2**31)))[:rows]
     x, y, used = x[index], y[index], used[index]
-    # The used rows now come first, in random order, so to rotate the targets is to shuffle them.
+    # The used rows now come first, in random order, so rotating the targets shuffles them.
     rotations = (jnp.arange(len(y))[:, None] + jnp.arange(shuffles + 1)) % used.sum()
     table = jnp.hstack([x, y[rotations].reshape(len(y), -1)])
 
     inputs = x.shape[1]
+    # Score the pairs with at least one input. MIC is the larger of a pair's two orientations.
     pairs = np.argwhere(np.minimum(*np.indices((table.shape[1],) * 2)) < inputs)
     scores = jnp.zeros((table.shape[1],) * 2, x.dtype)
     scores = scores.at[tuple(pairs.T)].set(pair_scores(table, used, pairs).astype(x.dtype))
     scores = jnp.maximum(scores, scores.T)[:inputs]
-    trials = scores[:, inputs:].reshape(inputs, shuffles + 1, -1)
-    return Evidence(trials[:, 0].max(1), _beats_shuffles(trials), scores[:, :inputs])
+    target_scores = scores[:, inputs:].reshape(inputs, shuffles + 1, -1)
+    return Evidence(target_scores[:, 0].max(1), _beats_shuffles(target_scores), scores[:, :inputs])
 
 
-def _beats_shuffles(trials: Array) -> Array:
-    """Whether the first of (inputs, trials, targets) is the best, on any target.
+def _beats_shuffles(target_scores: Array) -> Array:
+    """The permutation test: whether each input scores higher unshuffled than with every shuffle.
 
-    Each target is measured against its own mean, so that a rare class counts like a common one.
+    The scores have shape (inputs, 1 + shuffles, targets), with the unshuffled targets first. Each
+    is divided by its mean over that axis before the maximum over targets is taken, so that a rare
+    class counts as much as a common one.
     """
-    lift = (trials * reciprocal(trials.mean(1, keepdims=True))).max(2)
-    return lift[:, 0] > lift[:, 1:].max(1, initial=0)
+    chex.assert_rank(target_scores, 3)
+    relative = (target_scores * reciprocal(target_scores.mean(1, keepdims=True))).max(2)
+    return relative[:, 0] > relative[:, 1:].max(1, initial=0)

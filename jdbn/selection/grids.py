@@ -1,50 +1,66 @@
-"""The approximate search for the most informative grid (Reshef et al. 2011).
+"""The approximate search for the grid with the most mutual information, which MIC is defined by.
 
-For each number of rows, y is cut into equal rows, and dynamic programming finds the best columns.
+For each number of grid rows, y is split into rows with equal counts of points, and dynamic
+programming finds the best column edges on x. "Row" and "column" here always refer to the grid.
+
+The algorithm and the terms "clump" and "superclump" are those of Reshef et al., "Detecting Novel
+Associations in Large Data Sets" (2011).
 """
 
-import math
 from functools import partial
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.core.numerics import even_parts
 from jdbn.core.tree import take
 from jdbn.selection.partition import Runs, equipartition, part_of, runs
 
 CLUMP_FACTOR = 15
-"""The number of candidate edges for each column of a grid."""
+"""The number of candidate edges for each column of a grid: the paper's default for c."""
 
-_BATCH_ENTRIES = 2**21  # pairs are searched together until their tables hold this many numbers
+# Pairs are searched in batches whose tables hold about this many numbers, which bounds the memory.
+_BATCH_ENTRIES = 2**21
 
 
 class Axis(NamedTuple):
-    """One variable: the `order` that sorts its points, their `place` in it, and the `ties`."""
+    """One variable, sorted.
+
+    Attributes:
+        order: The indices that sort its points, (points,).
+        rank: Each point's position in that order, (points,).
+        ties: The runs of equal values among the sorted points.
+    """
 
     order: Array
-    place: Array
+    rank: Array
     ties: Runs
 
 
 def sorted_axis(values: Array, used: Array) -> Axis:
     """Sort one variable, with the points that are left out last."""
+    chex.assert_equal_shape([values, used])
     order = jnp.argsort(jnp.where(used, values, jnp.inf))
-    place = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)))
+    rank = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)))
     ordered = values[order]
-    return Axis(order, place, runs(ordered[1:] != ordered[:-1], used.sum()))
+    return Axis(order, rank, runs(ordered[1:] != ordered[:-1], used.sum()))
 
 
 def cell_limits(points: int) -> np.ndarray:
     """The most cells in a grid, max(⌊n^0.6⌋, 4), for every n up to `points`."""
-    nudge = 1e-9  # 32 ** 0.6 comes out just under 8
-    return np.maximum(np.arange(points + 1) ** 0.6 + nudge, 4).astype(int)
+    epsilon = 1e-9  # 32 ** 0.6 comes out just under 8
+    return np.maximum(np.arange(points + 1) ** 0.6 + epsilon, 4).astype(int)
 
 
 def clumps(ties: Runs, row: Array) -> Runs:
-    """Runs of points in one row, which no best edge splits. A tie across rows is its own clump."""
+    """Runs of points, in x order, that lie in the same `row`. An optimal edge never splits one.
+
+    Points with the same x that lie in different rows form a clump of their own.
+    """
     n = ties.edges[-1]
     changes = (row[1:] != row[:-1]) & (jnp.arange(1, len(row)) < n)
     tied = ties.label[1:] == ties.label[:-1]
@@ -52,11 +68,11 @@ def clumps(ties: Runs, row: Array) -> Runs:
     return runs(~tied & (changes | mixed[1:] | mixed[:-1]), n)
 
 
-def superclumps(atoms: Runs, limit: Array, capacity: int) -> Array:
-    """The candidate edges: every clump's, or where they exceed `limit`, that many equal parts."""
-    few = atoms.label[-1] < limit
-    # With more parts than points, each takes a single clump.
-    return equipartition(atoms, jnp.where(few, len(atoms.label) + capacity, limit), capacity)
+def superclumps(groups: Runs, limit: Array, capacity: int) -> Array:
+    """The candidate column edges: those of the clumps, merged into `limit` parts if more."""
+    few = groups.label[-1] < limit
+    # Asking for more parts than there are points puts each clump in a part of its own.
+    return equipartition(groups, jnp.where(few, len(groups.label) + capacity, limit), capacity)
 
 
 def counts_before(edges: Array, row: Array, rows: int) -> Array:
@@ -66,9 +82,11 @@ def counts_before(edges: Array, row: Array, rows: int) -> Array:
 
 
 def column_scores(before: Array, t: Array) -> Array:
-    """-m H(row) for the m points between each edge and edge t, of which m_r lie in row r.
+    """The score of each column that ends at edge t, given `before` from `counts_before`.
 
-    score = Σ_r m_r log m_r - m log m
+    For a column of m points, of which m_r lie in row r, it is -m times the entropy of their rows:
+
+        score = Σ_r m_r log m_r - m log m
     """
 
     def m_log_m(counts: Array) -> Array:
@@ -83,13 +101,15 @@ def best_information(before: Array, columns: int) -> Array:
 
         best[l, t] = max over s < t of best[l - 1, s] + score(s, t)
 
-    Scores are made one edge at a time, so that no table of edges by edges is ever held.
+    Here `best[l, t]` is the best total score of l + 1 columns that end at edge t. Scores are
+    computed for one t at a time, so that no (edges, edges) table is held in memory.
     """
 
     def add_edge(t: Array, best: Array) -> Array:
         scores = column_scores(before, t)
         return best.at[:, t].set(jnp.append(scores[0], (best[:-1] + scores).max(1)))
 
+    chex.assert_rank(before, 2)
     edges = before.shape[1]
     best = lax.fori_loop(1, edges, add_edge, jnp.full((columns, edges), -jnp.inf).at[:, 0].set(0))
     return best[1:, -1] - best[0, -1]
@@ -100,7 +120,7 @@ def best_with_rows(x: Axis, y: Axis, rows: Array, most_rows: int, most_columns: 
     points, n = len(x.order), x.ties.edges[-1]
     columns = jnp.asarray(cell_limits(points))[n] // rows
     row_edges = equipartition(y.ties, rows, most_rows)
-    row = part_of(row_edges, points)[y.place[x.order]]
+    row = part_of(row_edges, points)[y.rank[x.order]]
     capacity = min(CLUMP_FACTOR * most_columns, points)
     edges = superclumps(clumps(x.ties, row), CLUMP_FACTOR * columns, capacity)
     information = best_information(counts_before(edges, row, most_rows), most_columns) / n
@@ -112,7 +132,7 @@ def best_with_rows(x: Axis, y: Axis, rows: Array, most_rows: int, most_columns: 
 def best_grid(x: Axis, y: Axis, cells: int) -> Array:
     """The best of `best_with_rows` over every number of rows, for grids padded to `cells` cells."""
     best, low = [], 2
-    # Row counts within an octave share one padded shape, so that compile time grows as log n.
+    # Row counts within a factor of two share one padded shape, so that compile time grows as log n.
     while low <= cells // 2:
         high = min(2 * (low - 1), cells // 2)
         search = partial(best_with_rows, x, y, most_rows=high, most_columns=cells // low)
@@ -123,12 +143,24 @@ def best_grid(x: Axis, y: Axis, cells: int) -> Array:
 
 @jax.jit
 def pair_scores(table: Array, used: Array, pairs: Array) -> Array:
-    """`best_grid` for each pair (i, j) of a table's columns; NaN where either is not finite."""
+    """`best_grid` for pairs of variables. MIC is the larger score of (i, j) and (j, i).
+
+    Args:
+        table: The variables, (points, variables).
+        used: Which points count, (points,).
+        pairs: The indices (i, j) of the variables to use as x and y, (pairs, 2).
+
+    Returns:
+        The scores, (pairs,); NaN where either variable has a used value that is not finite.
+    """
+    chex.assert_shape(table, (len(used), None))
+    chex.assert_shape(pairs, (None, 2))
     axes = jax.vmap(sorted_axis, (1, None))(table, used)
     cells = int(cell_limits(len(table))[-1])
-    batches = math.ceil(len(pairs) / max(_BATCH_ENTRIES // (CLUMP_FACTOR * (cells // 2) ** 2), 1))
+    entries_per_pair = CLUMP_FACTOR * (cells // 2) ** 2
+    batches, size = even_parts(len(pairs), max(_BATCH_ENTRIES // entries_per_pair, 1))
     # Repeated pairs fill the last batch, since a shorter one would be compiled anew.
-    batched = jnp.resize(pairs, (batches, math.ceil(len(pairs) / batches), 2))
+    batched = jnp.resize(pairs, (batches, size, 2))
     search = jax.vmap(lambda pair: best_grid(take(axes, pair[0]), take(axes, pair[1]), cells))
     scores = lax.map(search, batched).ravel()[: len(pairs)]
     finite = jnp.isfinite(table).all(0, where=used[:, None]) & used.any()

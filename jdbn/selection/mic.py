@@ -1,6 +1,4 @@
-"""The maximal information coefficient (Reshef et al., Science 334, 2011)."""
-
-from typing import Any
+"""The maximal information coefficient (MIC)."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +6,7 @@ from jax import Array
 
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
+from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
 from jdbn.selection.grids import pair_scores
 
@@ -16,16 +15,27 @@ MAX_ROWS = 50_000
 
 
 @standard_promotion
-def mic(x: Any, y: Any, *, weights: Any = None) -> Array:
-    """How closely x and y are related, in any way: from 0 (independent) to 1 (no noise).
+def mic(x: Table, y: Table, *, weights: Table | None = None) -> Array:
+    """The maximal information coefficient: the strength of any dependence between x and y.
 
-        MIC = max I(X; Y) / log min(rows, columns), over grids of at most n^0.6 cells
+        MIC = max I(X; Y) / log min(grid rows, grid columns)
 
-    x and y have shape (rows,) or (rows, columns). Every column of x meets every column of y, so
-    the result has shape `x.shape[1:] + y.shape[1:]`. A row of weight zero is left out and may hold
-    anything; every other row counts once.
+    The maximum is over grids of at most n^0.6 cells on the scatter plot of n points, by the paper's
+    approximate search. It tends to 0 for independent variables, and to 1 for a noiseless function.
 
-    >>> x = np.linspace(-1, 1, 100)
+    Args:
+        x: Values, (rows,) or (rows, columns), with at most 50,000 rows.
+        y: Values, (rows,) or (rows, columns).
+        weights: Optional, (rows,). A row of weight zero is left out and may hold anything. Every
+            other row counts once, whatever its weight.
+
+    Returns:
+        The MIC of each column of x with each column of y, of shape `x.shape[1:] + y.shape[1:]`.
+
+    References:
+        Reshef et al., "Detecting Novel Associations in Large Data Sets" (2011).
+
+    >>> x = np.linspace(-1, 1, 20)
     >>> round(float(mic(x, x**2)), 3)
     1.0
     """
@@ -40,8 +50,20 @@ def mic(x: Any, y: Any, *, weights: Any = None) -> Array:
 
 
 @standard_promotion
-def mic_matrix(x: Any, *, weights: Any = None) -> Array:
-    """`mic(x, x)` at half the cost: shape (columns, columns), for x of shape (rows, columns)."""
+def mic_matrix(x: Table, *, weights: Table | None = None) -> Array:
+    """The MIC of each pair of columns: `mic(x, x)` at half the cost.
+
+    Args:
+        x: Values, (rows, columns), with at most 50,000 rows.
+        weights: Optional, (rows,). A row of weight zero is left out, as in `mic`.
+
+    Returns:
+        A symmetric matrix, (columns, columns).
+
+    >>> x = np.linspace(-1, 1, 20)
+    >>> round(float(mic_matrix(np.column_stack([x, x**2]))[0, 1]), 3)
+    1.0
+    """
     frames.require_same_rows(x=x, weights=weights)
     x = _ranks("x", x)
     used = _used(weights, len(x))
@@ -50,20 +72,21 @@ def mic_matrix(x: Any, *, weights: Any = None) -> Array:
     return jnp.maximum(scores, scores.T)
 
 
-def _scores(table: Array, used: Any, i: np.ndarray, j: np.ndarray) -> Array:
+def _scores(table: Array, used: Values, i: np.ndarray, j: np.ndarray) -> Array:
     return pair_scores(table, used, np.column_stack([i.ravel(), j.ravel()])).reshape(i.shape)
 
 
-def _used(weights: Any, rows: int) -> Any:
-    return (
-        np.ones(rows, bool)
-        if weights is None
-        else convert.row_weights("weights", weights, rows) > 0
-    )
+def _used(weights: Table | None, rows: int) -> Values:
+    if weights is None:
+        return np.ones(rows, bool)
+    return convert.row_weights("weights", weights, rows) > 0
 
 
-def _ranks(name: str, value: Any) -> Any:
-    """Concrete values become their ranks, which float32 holds exactly, so a cast adds no ties."""
+def _ranks(name: str, value: Table) -> Values:
+    """Replace concrete values by their ranks, and leave traced ones as they are.
+
+    MIC depends only on order. float32 holds ranks exactly, whereas casting values could add ties.
+    """
     array = convert.numeric(name, value)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}: give at least one row of values")

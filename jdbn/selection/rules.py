@@ -1,23 +1,35 @@
-"""Which inputs to keep, given a graph that joins the redundant ones.
+"""Rules for which inputs to keep, given a graph whose edges join redundant pairs of inputs.
 
-A rule is called with `joined`, a symmetric boolean matrix with a false diagonal, and each input's
-`relevance`. It returns a flag for each input, and keeps all that are joined to none.
+A rule is called with `joined`, the symmetric boolean adjacency matrix with a false diagonal, and
+each input's `relevance`. It returns whether to keep each input, and keeps all that have no edge.
 """
 
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn.core.tree import pytree
 
 EXACT = 16
-"""The most joined inputs whose subsets are all tried."""
+"""The most inputs with edges for which the cover is exact. Trying 2¹⁶ subsets is still cheap."""
 
 
 @pytree
 class OneOfEach:
-    """From the most relevant down, keep each input unless it is joined to one already kept."""
+    """Keep one input from each redundant group: a greedy maximal independent set of the graph.
+
+    Inputs are visited from the most relevant down, and each is kept unless an edge joins it to one
+    that is already kept. It has no settings.
+
+    Of three copies of one input, it keeps the most relevant:
+
+    >>> OneOfEach()(~jnp.eye(3, dtype=bool), jnp.array([0.5, 0.9, 0.7])).tolist()
+    [False, True, False]
+    """
 
     def __call__(self, joined: Array, relevance: Array) -> Array:
+        """Whether to keep each input, given the adjacency matrix and each input's relevance."""
+        chex.assert_shape(joined, (len(relevance), len(relevance)))
         order = jnp.argsort(-relevance)
 
         def visit(kept: Array, node: Array) -> tuple[Array, None]:
@@ -28,21 +40,33 @@ class OneOfEach:
 
 @pytree
 class VertexCover:
-    """The published rule: keep the fewest inputs that touch every edge, and the unjoined ones.
+    """The published rule: keep a minimum vertex cover of the graph, and the inputs with no edge.
 
-    Ties go to the more relevant. Beyond 16 joined inputs the cover is greedy, so it may be larger.
+    A vertex cover is a set of inputs that touches every edge. Among the smallest, the one with the
+    most total relevance is kept. If more than 16 inputs have edges, the cover is found greedily and
+    may not be the smallest. It has no settings.
+
+    References:
+        "Research on Optimal Design of Deep Belief Network and Its Applications" (thesis).
+
+    Of three copies of one input, it keeps two, where `OneOfEach` keeps one:
+
+    >>> VertexCover()(~jnp.eye(3, dtype=bool), jnp.array([0.5, 0.9, 0.7])).tolist()
+    [False, True, True]
     """
 
     def __call__(self, joined: Array, relevance: Array) -> Array:
-        linked = joined.any(1)
+        """Whether to keep each input, given the adjacency matrix and each input's relevance."""
+        chex.assert_shape(joined, (len(relevance), len(relevance)))
+        has_edge = joined.any(1)
         cover = _exact_cover(joined, relevance)
         if len(joined) > EXACT:
-            cover = jnp.where(linked.sum() <= EXACT, cover, _greedy_cover(joined, relevance))
-        return cover | ~linked
+            cover = jnp.where(has_edge.sum() <= EXACT, cover, _greedy_cover(joined, relevance))
+        return cover | ~has_edge
 
 
 def _exact_cover(joined: Array, relevance: Array) -> Array:
-    """The best of all subsets of the first `EXACT` joined nodes. A subset is an integer's bits."""
+    """The best cover of up to `EXACT` nodes with edges, by trying every subset as a bit mask."""
     nodes = jnp.lexsort((-relevance, ~joined.any(1)))[:EXACT]
     bits = 1 << jnp.arange(len(nodes))
     neighbours = (joined[nodes][:, nodes] * bits).sum(1)
@@ -50,12 +74,12 @@ def _exact_cover(joined: Array, relevance: Array) -> Array:
     inside = subsets & bits > 0
     covers = (inside | (neighbours & ~subsets == 0)).all(1)
     sizes = jnp.where(covers, inside.sum(1), len(nodes) + 1)
-    worth = jnp.where(sizes == sizes.min(), (inside * relevance[nodes]).sum(1), -jnp.inf)
-    return jnp.zeros(len(joined), bool).at[nodes].set(inside[worth.argmax()])
+    total_relevance = jnp.where(sizes == sizes.min(), (inside * relevance[nodes]).sum(1), -jnp.inf)
+    return jnp.zeros(len(joined), bool).at[nodes].set(inside[total_relevance.argmax()])
 
 
 def _greedy_cover(joined: Array, relevance: Array) -> Array:
-    """Leave out the node with the fewest open edges, which puts its neighbours in, and repeat."""
+    """Repeatedly exclude the undecided node of least degree, and add its neighbours."""
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
         cover, undecided = state

@@ -43,7 +43,7 @@ X = np.column_stack([A, 2 * A, A**3, B, NOISE, 0 * A + 7])
 Y = A + B
 KEY = jax.random.key(0)
 HELD = np.arange(120) % 6 == 0
-# On the host, selection compiles once for all the tests.
+# With the learner run from Python, selection is compiled once for all the tests.
 CONFIG = ICSMVC(Ridge(host=True), OneOfEach(), rows=100)
 
 
