@@ -1,12 +1,12 @@
 """`python -m jdbn`: model two nonlinear systems, and print the test errors and times."""
 
 import time
-from typing import Any
 
 import jax
 import numpy as np
 
 import jdbn
+from jdbn.core.types import PyTree, Values
 
 LEARNERS = {
     "DBN, PLSR (default)": jdbn.DBN(),
@@ -14,7 +14,7 @@ LEARNERS = {
 }
 
 
-def timed_fit(x: Any, y: Any, config: jdbn.DBN) -> tuple[Any, float]:
+def timed_fit(x: Values, y: Values, config: jdbn.DBN) -> tuple[PyTree, float]:
     """A fitted model, and the seconds that it took."""
     start = time.perf_counter()
     model, _ = jax.block_until_ready(jdbn.fit(jax.random.key(0), x, y, config))
@@ -22,16 +22,16 @@ def timed_fit(x: Any, y: Any, config: jdbn.DBN) -> tuple[Any, float]:
 
 
 def report(title: str, split: jdbn.datasets.Split) -> None:
-    """Print one system's table."""
+    """Print the test error and the times of each learner on one data set, beside a linear model."""
     x, y, x_test, y_test = split
 
-    def error(predicted: Any) -> str:
+    def error(predicted: Values) -> str:
         return f"{np.sqrt(np.mean((np.asarray(predicted) - y_test) ** 2)):10.2e}"
 
     print(f"\n{title}: {len(x)} training rows, {len(x_test)} test rows")
     print(f"  {'':20}{'test RMSE':>10}{'compile':>10}{'fit':>10}")
-    line = jdbn.pls.fit(x, y, x.shape[1])
-    print(f"  {'linear model':20}{error(jdbn.pls.predict(line, x_test))}")
+    linear = jdbn.pls.fit(x, y, x.shape[1])
+    print(f"  {'linear model':20}{error(jdbn.pls.predict(linear, x_test))}")
     for name, config in LEARNERS.items():
         (_, first), (model, warm) = timed_fit(x, y, config), timed_fit(x, y, config)
         times = f"{max(first - warm, 0):8.1f} s{1e3 * warm:7.1f} ms"

@@ -1,10 +1,7 @@
-"""Rules that choose one number: a network's depth, or a layer's width.
-
-A depth rule's `depth(scores, reconstruction)` picks an index among depths in rising order. A width
-rule's `width(score, bounds)` picks a width, where `score` takes a list of widths.
-"""
+"""Rules that choose one number: a network's depth, or a layer's width."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -13,13 +10,38 @@ from jdbn.core.tree import pytree, static
 from jdbn.search.trials import Bounds
 
 Score = Callable[[list[int]], np.ndarray]
+"""A function that gives a score for each width in a list: lower is better, and infinity failed."""
+
+
+class DepthRule(Protocol):
+    """A rule that chooses the depth for `LayerWise`."""
+
+    def depth(self, scores: np.ndarray, reconstruction: np.ndarray) -> int:
+        """The index of the chosen depth, given the errors at each depth, shallowest first."""
+        ...
+
+
+class WidthRule(Protocol):
+    """A rule that chooses a layer's width for `LayerWise`."""
+
+    def width(self, score: Score, bounds: Bounds) -> int:
+        """The chosen width within `bounds`, found by calling `score` on lists of widths."""
+        ...
 
 
 @pytree
 class ReconstructionError:
-    """The first depth whose top RBM reconstructs its input within `bound`, or else the deepest.
+    """Choose the first depth whose top RBM reconstructs its input well enough, or else the deepest.
 
-    The error is the mean square over units. With Gaussian visible units it is in standard units.
+    Attributes:
+        bound: The largest acceptable reconstruction error, a mean square over the RBM's visible
+            units. With Gaussian visible units it is measured on standardised inputs.
+
+    `depth` returns an index into the depths that were tried:
+
+    >>> scores, reconstruction = np.array([0.3, 0.2, 0.1]), np.array([0.4, 0.08, 0.05])
+    >>> ReconstructionError(bound=0.1).depth(scores, reconstruction)
+    1
     """
 
     bound: float = 0.1
@@ -34,9 +56,24 @@ class ReconstructionError:
 
 @pytree
 class WeightedError:
-    """The depth with the least `alpha · reconstruction + (1 - alpha) · score`.
+    """Choose the depth with the least weighted sum of reconstruction error and score.
 
-    Each of the two is first divided by its largest size over the depths.
+        alpha · reconstruction / max |reconstruction| + (1 - alpha) · score / max |score|
+
+    The maxima are over the depths. The source does not define its weighted error, so this formula
+    is this library's.
+
+    Attributes:
+        alpha: The weight of the reconstruction error, from 0 to 1.
+
+    References:
+        "Research on Deep Belief Networks Optimization Technology" (thesis).
+
+    `depth` returns an index into the depths that were tried:
+
+    >>> scores, reconstruction = np.array([0.3, 0.1, 0.2]), np.array([0.4, 0.2, 0.1])
+    >>> WeightedError(alpha=0.3).depth(scores, reconstruction)
+    1
     """
 
     alpha: float = 0.3
@@ -53,9 +90,15 @@ class WeightedError:
 
 @pytree
 class Increments:
-    """Widen by `step` from the least width, until `patience` sound widths in a row are no better.
+    """Choose a width by increasing it from the lower bound until the score stops improving.
 
-    That many widths are tried at once.
+    Attributes:
+        step: The difference between successive widths.
+        patience: Stop after this many widths in a row with no improvement, not counting those that
+            failed. This many widths are also scored at once.
+
+    >>> Increments(step=4).width(lambda widths: np.abs(np.array(widths) - 13), (4, 32))
+    12
     """
 
     step: int = static(4)
@@ -67,42 +110,49 @@ class Increments:
 
     def width(self, score: Score, bounds: Bounds) -> int:
         widths = [*range(*bounds, self.step), bounds[1]]
-        best, least, waited = widths[0], np.inf, 0
+        best, least, stalled = widths[0], np.inf, 0
         for start in range(0, len(widths), self.patience):
             batch = widths[start : start + self.patience]
             for width, value in zip(batch, score(batch), strict=True):
-                waited += np.isfinite(value)
+                stalled += np.isfinite(value)
                 if value < least:
-                    best, least, waited = width, value, 0
-            if waited >= self.patience:
+                    best, least, stalled = width, value, 0
+            if stalled >= self.patience:
                 break
         return best
 
 
 @pytree
 class Bisection:
-    """Try the middle of the range on each side of the best width, and keep the best's half.
+    """Choose a width by repeatedly halving the range around the best one so far.
 
-    It assumes one valley, which seed noise breaks, so score each width over several seeds. A
-    failed width says nothing of where the valley is, and is only struck out.
+    Each round scores the midpoint on either side of the best width, and discards everything beyond
+    a worse one. This assumes that the score has a single minimum. Noise between seeds breaks that,
+    so average each width over several seeds. A width that fails is discarded alone, since it says
+    nothing about where the minimum lies. It has no settings.
+
+    >>> Bisection().width(lambda widths: np.abs(np.array(widths) - 13), (4, 32))
+    13
     """
 
     def width(self, score: Score, bounds: Bounds) -> int:
-        left = list(range(bounds[0], bounds[1] + 1))
-        best, known = left[(len(left) - 1) // 2], {}
-        for _ in range(3 * len(left).bit_length()):  # one a halving, and some for failures
-            sides = [w for w in left if w < best], [w for w in left if w > best]
+        remaining = list(range(bounds[0], bounds[1] + 1))
+        best, scores = remaining[(len(remaining) - 1) // 2], {}
+        # Each halving takes one round. The factor of 3 leaves room for rounds lost to failures.
+        for _ in range(3 * len(remaining).bit_length()):
+            sides = [w for w in remaining if w < best], [w for w in remaining if w > best]
             probes = [best, *(side[len(side) // 2] for side in sides if side)]
-            known |= dict(zip(probes, score(probes), strict=True))
-            best = min(probes, key=lambda width: (known[width], width))
-            worse = [w for w, value in known.items() if w != best and np.isfinite(value)]
+            scores |= dict(zip(probes, score(probes), strict=True))
+            best = min(probes, key=lambda width: (scores[width], width))
+            worse = [w for w, value in scores.items() if w != best and np.isfinite(value)]
             low = max((w for w in worse if w < best), default=0)
             high = min((w for w in worse if w > best), default=np.inf)
-            left = [w for w in left if low < w < high and (w == best or w not in known)]
-            if len(left) == 1:
+            remaining = [w for w in remaining if low < w < high and (w == best or w not in scores)]
+            if len(remaining) == 1:
                 break
         return best
 
 
 def _relative(values: np.ndarray) -> np.ndarray:
+    """`values` divided by their largest magnitude, unless all are zero."""
     return values / (np.abs(values).max() or 1)

@@ -1,4 +1,4 @@
-"""The ledger between a search and its objective. It alone enforces the bounds and the budget."""
+"""The record of a search's trials, which also enforces its bounds and its budget."""
 
 from collections.abc import Callable, Iterable
 
@@ -8,25 +8,42 @@ Structure = tuple[int, ...]
 """The hidden layers' widths, from the bottom up."""
 
 Bounds = tuple[int, int]
-"""The least and the most, both allowed."""
+"""An inclusive range: (least, most)."""
 
 Measure = Callable[[list[Structure]], np.ndarray]
-"""Each structure's score and reconstruction error, (structures, 2)."""
+"""A function that gives each structure's score and reconstruction error, (structures, 2)."""
 
+# A search ends after this many generations in a row with no new structure. Otherwise one that has
+# converged, or whose bounds hold fewer structures than its budget, would never end.
 _MOST_IDLE = 200
 
 
 class Trials:
-    """Call it on a generation of structures to get their scores, lower being better.
+    """Scores structures for a search, and records the results. `Search.explore` is given one.
 
-    Each structure is measured once. One that failed, is out of bounds or comes after the budget
-    is spent scores infinity.
+    Call it on a generation of structures to get an array of their scores; lower is better. Each
+    structure is measured only once. It scores infinity if it failed, is out of bounds, or is new
+    after the budget is spent.
+
+    Args:
+        measure: Gives the score and the reconstruction error of each structure in a list.
+        width: The least and the most units in a layer.
+        depth: The least and the most layers.
+        budget: The most structures to measure.
 
     Attributes:
         width: The bounds of every layer's width.
         depth: The bounds of the number of layers.
         scores: The score of each structure that was measured, in order.
-        reconstruction: Its top RBM's reconstruction error, or NaN.
+        reconstruction: The reconstruction error of each one's top RBM, or NaN.
+
+    >>> def measure(structures):
+    ...     return np.array([(sum(widths), np.nan) for widths in structures])
+    >>> trials = Trials(measure, width=(1, 8), depth=(1, 2), budget=10)
+    >>> trials([(4,), (4, 2), (9,)]).tolist()
+    [4.0, 6.0, inf]
+    >>> trials.spent
+    0.2
     """
 
     def __init__(self, measure: Measure, width: Bounds, depth: Bounds, budget: int) -> None:
@@ -36,23 +53,23 @@ class Trials:
         self._measure, self._budget, self._idle = measure, budget, 0
 
     def __call__(self, structures: Iterable[Iterable[int]]) -> np.ndarray:
-        asked = [tuple(map(int, structure)) for structure in structures]
-        new = [s for s in dict.fromkeys(asked) if s not in self.scores and self.allows(s)]
+        requested = [tuple(map(int, structure)) for structure in structures]
+        new = [s for s in dict.fromkeys(requested) if s not in self.scores and self.allows(s)]
         new = new[: self._budget - len(self.scores)]
         self._idle = 0 if new else self._idle + 1
         for structure, (score, error) in zip(new, self._measure(new) if new else (), strict=True):
             self.scores[structure] = float(score) if np.isfinite(score) else np.inf
             self.reconstruction[structure] = float(error)
-        return np.array([self.scores.get(structure, np.inf) for structure in asked])
+        return np.array([self.scores.get(structure, np.inf) for structure in requested])
 
     @property
     def spent(self) -> float:
-        """The share of the budget that is used."""
+        """The fraction of the budget that has been used."""
         return len(self.scores) / self._budget
 
     @property
     def open(self) -> bool:
-        """Whether some budget is left, and recent generations still found new structures."""
+        """Whether to go on: some budget is left, and recent generations found new structures."""
         return self.spent < 1 and self._idle < _MOST_IDLE
 
     def allows(self, structure: Structure) -> bool:
@@ -61,12 +78,12 @@ class Trials:
         return least <= len(structure) <= most and all(low <= w <= high for w in structure)
 
     def nearest(self, structure: Structure) -> Structure:
-        """`structure` within the bounds: widths are clipped, and top layers dropped or repeated."""
+        """Bring `structure` within the bounds: clip its widths, and drop or repeat top layers."""
         least, most = self.depth
         layers = (structure + structure[-1:] * (least - len(structure)))[:most]
         return tuple(np.clip(layers, *self.width).tolist())
 
     def ranked(self, among: Iterable[Structure]) -> list[Structure]:
-        """The sound ones of these structures, best first. Ties go to the one with fewer units."""
-        sound = [s for s in dict.fromkeys(among) if np.isfinite(self.scores.get(s, np.inf))]
-        return sorted(sound, key=lambda structure: (self.scores[structure], sum(structure)))
+        """Those of the structures with a finite score, best first. Ties go to fewer units."""
+        finite = [s for s in dict.fromkeys(among) if np.isfinite(self.scores.get(s, np.inf))]
+        return sorted(finite, key=lambda structure: (self.scores[structure], sum(structure)))
