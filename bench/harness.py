@@ -7,11 +7,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
+T = TypeVar("T")
 Row = dict[str, Any]
 Study = Callable[..., Iterable[Row]]
 
@@ -29,7 +31,7 @@ def study(function: Study) -> Study:
 
 
 def installed(peer: str) -> bool:
-    """Whether a peer can be imported. One that cannot is skipped with a note."""
+    """Whether a library to compare with can be imported. If not, print that it is skipped."""
     found = importlib.util.find_spec(peer) is not None
     if not found:
         print(f"note: {peer} is not installed, so it is skipped")
@@ -43,19 +45,38 @@ class Timing(NamedTuple):
     warm: float
 
 
-def clock(work: Callable[[], Any]) -> tuple[Any, float]:
+def clock(work: Callable[[], T]) -> tuple[T, float]:
     """The result of one call, and the seconds until it was ready."""
     start = time.perf_counter()
     result = jax.block_until_ready(work())
     return result, time.perf_counter() - start
 
 
-def timed(work: Callable[[], Any], quick: bool = False) -> Timing:
-    """Time a first call, then at least five warm calls and a second's worth (one if quick)."""
-    time.sleep(0 if quick else 0.3)  # the last contender's worker threads spin for a while
+def timed(
+    work: Callable[[], object],
+    quick: bool = False,
+    *,
+    calls: int = 5,
+    duration: float = 1.0,
+    pause: float = 0.3,
+) -> Timing:
+    """Time the first call of `work`, and then repeated warm calls.
+
+    Args:
+        work: The function to time.
+        quick: Make one warm call, with no pause.
+        calls: The fewest warm calls.
+        duration: The fewest seconds to spend on warm calls after the first of them.
+        pause: Seconds to wait beforehand, since the worker threads of a library that was just
+            timed keep spinning for a while.
+
+    Returns:
+        The first call's seconds, and the median of the warm calls.
+    """
+    time.sleep(0 if quick else pause)
     first, warm = clock(work)[1], [clock(work)[1]]
-    due = time.perf_counter() + 1
-    while not quick and (len(warm) < 5 or time.perf_counter() < due):
+    due = time.perf_counter() + duration
+    while not quick and (len(warm) < calls or time.perf_counter() < due):
         warm.append(clock(work)[1])
     return Timing(first, statistics.median(warm))
 
@@ -68,22 +89,22 @@ def peak_memory() -> int:
 
 
 def seconds(value: float) -> str:
-    """A duration to three figures, in a fitting unit."""
+    """A duration to three significant figures, in s, ms or µs."""
     unit, scale = ("s", 1) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("µs", 1e6)
     return f"{figure(value * scale)} {unit}"
 
 
 def figure(value: float) -> str:
-    """A number to three figures."""
+    """A number to three significant figures."""
     return f"{value:.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
 def spread(values: Iterable[float]) -> str:
-    """The median and the range of a figure over seeds."""
+    """The median and the range of a measurement over seeds."""
     low, middle, high = np.quantile(list(values), [0, 0.5, 1])
     return figure(middle) + ("" if low == high else f" ({figure(low)} to {figure(high)})")
 
 
-def rmse(predicted: Any, actual: Any) -> float:
+def rmse(predicted: ArrayLike, actual: ArrayLike) -> float:
     """Root mean squared error."""
     return float(np.sqrt(np.mean((np.asarray(predicted, float) - np.asarray(actual)) ** 2)))

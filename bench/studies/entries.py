@@ -1,4 +1,4 @@
-"""Every public entry that computes, through every interface, at three sizes."""
+"""Times of the public functions: eager, under `jit` and under `vmap`, at three sizes."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,35 +10,36 @@ import jax
 import numpy as np
 
 import jdbn
-from bench.harness import Row, clock, seconds, study
+from bench.harness import Row, seconds, study, timed
 from jdbn import DBN, NARX, emd, pls, rbm, selection, series
+from jdbn.learners.learner import Learner
 from jdbn.sklearn import DBNClassifier, DBNRegressor
 
 _KEY = jax.random.key(0)
-_MEMBERS = 4
-Entry = Callable[[Any, Any], Any]
+_MEMBERS = 4  # tables in a batch under `vmap`: few, so that the largest size stays quick
+Entry = Callable[[np.ndarray, np.ndarray], object]
 
 
-def _fit(config: Any) -> Entry:
+def _fitting(config: Learner) -> Entry:
     return lambda x, y: jdbn.fit(_KEY, x, y, config)
 
 
 def _transformable(models: dict[str, Any]) -> dict[str, Entry]:
-    network, narx, machine, line = (models[name] for name in ("dbn", "narx", "rbm", "pls"))
+    network, narx, small_rbm, linear = (models[name] for name in ("dbn", "narx", "rbm", "pls"))
     return {
-        "`fit`, `DBN()`": _fit(DBN()),
-        "`fit`, `RBF()`": _fit(jdbn.RBF()),
-        "`fit`, `NARX(RBF())`": _fit(NARX(jdbn.RBF())),
-        "`fit`, `ICSMVC(RBF())`": _fit(selection.ICSMVC(jdbn.RBF())),
+        "`fit`, `DBN()`": _fitting(DBN()),
+        "`fit`, `RBF()`": _fitting(jdbn.RBF()),
+        "`fit`, `NARX(RBF())`": _fitting(NARX(jdbn.RBF())),
+        "`fit`, `ICSMVC(RBF())`": _fitting(selection.ICSMVC(jdbn.RBF())),
         "`predict`": lambda x, _: jdbn.predict(network, x),
         "`features`": lambda x, _: jdbn.features(network, x),
         "`series.one_step`": partial(series.one_step, narx),
         "`series.simulate`": lambda x, y: series.simulate(narx, x, y[:4]),
-        "`rbm.train`": lambda x, _: rbm.train(_KEY, machine, x),
-        "`rbm.free_energy`": lambda x, _: rbm.free_energy(machine, x),
+        "`rbm.train`": lambda x, _: rbm.train(_KEY, small_rbm, x),
+        "`rbm.free_energy`": lambda x, _: rbm.free_energy(small_rbm, x),
         "`pls.fit`": lambda x, y: pls.fit(x, y, 4),
         "`pls.nipals`": lambda x, y: pls.nipals(x, y, 4),
-        "`pls.predict`": lambda x, _: pls.predict(line, x),
+        "`pls.predict`": lambda x, _: pls.predict(linear, x),
         "`emd.emd`": lambda _, y: emd.emd(y),
         "`emd.meemd`": lambda _, y: emd.meemd(_KEY, y),
         "`selection.mic`": lambda x, y: selection.mic(x[:, 0], y),
@@ -46,19 +47,19 @@ def _transformable(models: dict[str, Any]) -> dict[str, Entry]:
 
 
 def _eager_only(models: dict[str, Any], folder: Path) -> dict[str, Entry]:
-    def stored(*_: Any) -> Any:
+    def stored(*_: object) -> object:
         jdbn.save(folder / "model.npz", models["dbn"])
         return jdbn.load(folder / "model.npz")
 
     return {
-        "`fit`, `LM(20)`": _fit(DBN(finetune=jdbn.LM(20))),
-        "`fit`, `Backprop`": _fit(DBN(finetune=jdbn.Backprop())),
-        "`fit`, `FrozenPLSR`": _fit(DBN(finetune=jdbn.FrozenPLSR())),
+        "`fit`, `LM(20)`": _fitting(DBN(finetune=jdbn.LM(20))),
+        "`fit`, `Backprop`": _fitting(DBN(finetune=jdbn.Backprop())),
+        "`fit`, `FrozenPLSR`": _fitting(DBN(finetune=jdbn.FrozenPLSR())),
         "`DBNRegressor.fit`": lambda x, y: DBNRegressor().fit(x, y).model_,
         "`DBNRegressor.predict`": lambda x, _: models["sklearn"].predict(x),
         "`DBNClassifier.fit`": lambda x, y: DBNClassifier().fit(x, y > np.median(y)).model_,
         "`sweep`, 4 seeds": lambda x, y: jdbn.sweep(_KEY, x, y, DBN(), seeds=4).scores,
-        "`fit`, `Annealing(budget=6)`": _fit(jdbn.search.Annealing(budget=6)),
+        "`fit`, `Annealing(budget=6)`": _fitting(jdbn.search.Annealing(budget=6)),
         "`series.backtest`, `RBF()`": lambda x, y: series.backtest(_KEY, x, y, NARX(jdbn.RBF())),
         "`save` and `load`": stored,
     }
@@ -70,11 +71,11 @@ def _table(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return x, np.sin(6 * x[:, 0]) * x[:, 1] + x[:, 2] + rng.normal(0, 0.05, rows)
 
 
-def _cell(work: Callable[[], Any], members: int = 1) -> str:
-    first, warm = clock(work)[1], [clock(work)[1]]
-    while len(warm) < 3 or sum(warm) < 0.2:  # one may compile again, if the caches were full
-        warm.append(clock(work)[1])
-    return f"{seconds(float(np.median(warm)) / members)} / {seconds(first)}"
+def _cell(work: Callable[[], object], members: int = 1) -> str:
+    """One cell of the table: the warm time for each member, and the first call's time."""
+    # The median of three is still warm if one call compiles again because the caches were full.
+    first, warm = timed(work, calls=3, duration=0.2, pause=0)
+    return f"{seconds(warm / members)} / {seconds(first)}"
 
 
 @study
