@@ -106,7 +106,8 @@ def _time_axes(index: "pandas.Index") -> list[np.ndarray]:
     stamps = cast(pandas.PeriodIndex, index).to_timestamp() if periods else index
     dates = pandas.DatetimeIndex(stamps)
     wall = dates.tz_localize(None).to_numpy()
-    axes, days = [_seconds(dates.values), _seconds(wall)], wall.astype("datetime64[D]")
+    elapsed = wall if dates.tz is None else dates.tz_convert(None).to_numpy()
+    axes, days = [_seconds(elapsed), _seconds(wall)], wall.astype("datetime64[D]")
     if np.is_busday(days).all():
         weekends = (days - days[0]).astype(int) - np.busday_count(days[0], days)
         axes.append(axes[1] - _DAY * weekends)
