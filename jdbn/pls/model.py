@@ -59,15 +59,16 @@ def build(found: Component, sizes: Sizes, scaling: Scaling, schema: Schema) -> P
     x, y = scaling.x, scaling.y
     sign = jnp.where(found.weight.max(1) < -found.weight.min(1), -1, 1)
     length = sign * found.length * x.unit
+    inverse_length = sign * reciprocal(found.length * x.unit)
     rotations = found.rotation.T * x.gain[:, None] * length
-    y_loadings = found.y_loading.T * reciprocal(y.gain)[:, None] * reciprocal(length)
+    y_loadings = found.y_loading.T * reciprocal(y.gain)[:, None] * inverse_length
     return PLS(
         **_regression(rotations, y_loadings, x.mean, y.mean, schema),
         x_mean=x.mean,
         y_mean=y.mean,
         x_weights=found.weight.T * jnp.sign(length),
         rotations=rotations,
-        x_loadings=found.x_loading.T * reciprocal(x.gain)[:, None] * reciprocal(length),
+        x_loadings=found.x_loading.T * reciprocal(x.gain)[:, None] * inverse_length,
         y_loadings=y_loadings,
         x_explained=(found.x_loading**2).sum(1) * reciprocal(sizes.x.sum()),
         y_explained=(found.y_loading**2).sum(1) * reciprocal(sizes.y.sum()),
