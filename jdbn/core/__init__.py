@@ -1,1 +1,1 @@
-"""Pytrees, numerics and checks that know nothing of data or models."""
+"""Pytree, numerical and checking utilities that depend on no other part of jdbn."""

@@ -1,39 +1,55 @@
-"""Rows in equal chunks, so that temporaries stay in the cache however many rows there are."""
+"""Process rows in equal chunks, so that intermediate arrays stay small enough for the CPU cache."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.core.numerics import ceil_div
+from jdbn.core.numerics import even_parts
 from jdbn.core.tree import take
+from jdbn.core.types import PyTree
 
-ROWS = 4096
+T = TypeVar("T")
 
-
-def split(arrays: Any, most: int = ROWS) -> Any:
-    """Each array as (chunks, rows, ...), with at most `most` rows a chunk and zeros at the end."""
-
-    def cut(array: Array) -> Array:
-        count = ceil_div(len(array), most)
-        padded = jnp.pad(array, [(0, -len(array) % count)] + [(0, 0)] * (array.ndim - 1))
-        return padded.reshape(count, len(padded) // count, *array.shape[1:])
-
-    return jax.tree.map(cut, arrays)
+ROWS = 4096  # the default chunk size: a layer of 64 units then takes 1 MB in float32
 
 
-def each(function: Callable[[Any], Any], chunks: Any) -> Any:
-    """`function` of each chunk, stacked. A single chunk needs no loop."""
-    if len(jax.tree.leaves(chunks)[0]) > 1:
+def split(arrays: PyTree, most: int = ROWS) -> PyTree:
+    """Reshape each leaf from (rows, ...) to (chunks, size, ...), with `size <= most`.
+
+    The last chunk is padded with zeros.
+    """
+
+    def reshape(array: Array) -> Array:
+        count, size = even_parts(len(array), most)
+        padded = jnp.pad(array, [(0, count * size - len(array))] + [(0, 0)] * (array.ndim - 1))
+        return padded.reshape(count, size, *array.shape[1:])
+
+    return jax.tree.map(reshape, arrays)
+
+
+def each(function: Callable[[PyTree], T], chunks: PyTree) -> T:
+    """Apply `function` to each chunk and stack the results. A single chunk compiles no loop."""
+    if _count(chunks) > 1:
         return lax.map(function, chunks)
     return jax.tree.map(lambda leaf: leaf[None], function(take(chunks, 0)))
 
 
-def total(term: Callable[[Any], Any], chunks: Any) -> Any:
-    """The sum of `term` over the chunks."""
-    if len(jax.tree.leaves(chunks)[0]) == 1:
+def total(term: Callable[[PyTree], T], chunks: PyTree, initial: T | None = None) -> T:
+    """Sum `term(chunk)` over the leading axis of `chunks`, starting from `initial` or from zero."""
+    if initial is None and _count(chunks) == 1:
         return term(take(chunks, 0))
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, take(chunks, 0)))
-    return lax.scan(lambda sums, c: (jax.tree.map(jnp.add, sums, term(c)), None), zeros, chunks)[0]
+
+    def add(sums: T, chunk: PyTree) -> tuple[T, None]:
+        return jax.tree.map(jnp.add, sums, term(chunk)), None
+
+    def zeros() -> T:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(term, take(chunks, 0)))
+
+    return lax.scan(add, zeros() if initial is None else initial, chunks)[0]
+
+
+def _count(chunks: PyTree) -> int:
+    return len(jax.tree.leaves(chunks)[0])

@@ -1,55 +1,69 @@
-"""Small numerical helpers: safe division, weighted means and whole-number splits."""
+"""Small numerical helpers: safe division, weighted means and splits into equal parts."""
 
+from itertools import pairwise
 from typing import TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-Whole = TypeVar("Whole", int, Array)
+Integer = TypeVar("Integer", int, Array)
 
-_HEAVIEST = 10.0  # times the geometric mean, which few bootstrap weights reach
+_WEIGHT_CAP = 10.0  # in units of the geometric mean: high enough to spare most bootstrap weights
 
 
 def average(values: Array, weights: Array) -> Array:
-    """The weighted mean over rows. Rows with no weight may hold anything."""
+    """The weighted mean over rows. Rows of weight zero are ignored, even if they hold NaN."""
     weights = by_row(weights, values)
     return jnp.where(weights > 0, weights * values, 0).sum(0) / weights.sum()
 
 
 def deviation(values: Array, weights: Array) -> Array:
-    """The weighted root mean square over rows, also of values whose squares would overflow."""
+    """The weighted root mean square over rows, rescaled so that the squares cannot overflow."""
     size = jnp.where(by_row(weights, values) > 0, jnp.abs(values), 0).max(0)
     size = lax.stop_gradient(jnp.where(size > 0, size, 1))
     return size * jnp.sqrt(average((values / size) ** 2, weights))
 
 
 def effective_rows(weights: Array) -> Array:
-    """Kish's `(Σ w)² / Σ w²` for each column: how many equal weights would be worth as much."""
+    """Kish's effective sample size `(Σ w)² / Σ w²` of each column, or zero if all its w are zero.
+
+    Reference: Kish (1965), "Survey Sampling".
+    """
     shares = weights / jnp.where(weights.any(0), weights.sum(0), 1)
     return shares.sum(0) / jnp.where(weights.any(0), (shares**2).sum(0), 1)
 
 
 def capped_weights(weights: Array) -> Array:
-    """`weights`, cut off far above the typical one: a heavy row matters more, but tells no more."""
+    """Clip `weights` at a multiple of their geometric mean, for use in statistical estimates.
+
+    A large weight makes a row more important to fit, but the row is still a single observation.
+    """
     typical = jnp.exp(average(jnp.log(weights), weights > 0))
-    return jnp.minimum(weights, _HEAVIEST * typical)
+    return jnp.minimum(weights, _WEIGHT_CAP * typical)
 
 
 def by_row(weights: Array, values: Array) -> Array:
+    """Reshape one weight for each row so that it broadcasts against `values` (rows, ...)."""
     return weights.reshape(-1, *[1] * (values.ndim - 1))
 
 
 def reciprocal(x: Array) -> Array:
-    """`1 / x`, but zero with a zero gradient at or below zero. NaN stays NaN."""
+    """`1 / x` where x is positive. Where `x <= 0` the value and gradient are 0. NaN stays NaN."""
     return jnp.where(x <= 0, 0, 1 / jnp.where(x <= 0, 1, x))
 
 
-def ceil_div(count: Whole, size: int) -> Whole:
+def ceil_div(count: Integer, size: int) -> Integer:
     """`count / size`, rounded up."""
     return -(-count // size)
 
 
 def even_parts(count: int, most: int) -> tuple[int, int]:
-    """The number and size of the fewest equal parts of at most `most` that hold `count` items."""
+    """Split `count` items into the fewest equal parts of at most `most`: (parts, part size)."""
     parts = ceil_div(count, most)
     return parts, ceil_div(count, parts)
+
+
+def even_slices(count: int, parts: int) -> list[slice]:
+    """The slices into which `numpy.array_split` would cut `count` items."""
+    size, extra = divmod(count, parts)
+    return [slice(*ends) for ends in pairwise(i * size + min(i, extra) for i in range(parts + 1))]

@@ -1,6 +1,6 @@
-"""A bar that follows the loops inside one compiled fit.
+"""A progress bar for the loops inside a compiled fit.
 
-Whether it is on is part of `jit`'s cache key, so a fit without it holds no trace of it.
+The on/off switch is part of `jit`'s cache key, so a fit without a bar compiles no callbacks.
 """
 
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ import jax
 from jax import Array
 from tqdm import tqdm
 
-_ON: Any = jax.make_user_context(False)
-_BARS: list[tqdm] = []  # callbacks run on XLA's threads, and report to the latest
+_ENABLED: Any = jax.make_user_context(False)  # JAX's stubs omit that the result is callable
+_BARS: list[tqdm] = []  # global, since callbacks run on XLA's threads; they update the last bar
 
 
 @contextmanager
 def shown() -> Iterator[None]:
-    """Show a bar for the loops that this thread starts meanwhile."""
-    with _ON(True), tqdm(desc="compiling", leave=False) as bar:
+    """Show a progress bar for the loops that this thread starts inside the `with` block."""
+    with _ENABLED(True), tqdm(desc="compiling", leave=False) as bar:
         _BARS.append(bar)
         try:
             yield
@@ -29,13 +29,13 @@ def shown() -> Iterator[None]:
 
 
 def tick(stage: str, done: Array, total: int) -> None:
-    """Report from a compiled loop that `done` of at most `total` turns are over."""
-    if _ON.value:
+    """Report from a compiled loop that `done` of at most `total` iterations have finished."""
+    if _ENABLED.value:
         jax.debug.callback(partial(_advance, stage, total), done)
 
 
-def _advance(stage: str, total: int, done: Any) -> None:
-    done = min(int(done), total)
+def _advance(stage: str, total: int, reported: Array) -> None:
+    done = min(int(reported), total)
     for bar in _BARS[-1:]:
         if stage != bar.desc or done < bar.n:
             bar.set_description_str(stage, refresh=False)

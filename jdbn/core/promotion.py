@@ -1,4 +1,4 @@
-"""Running under a caller's strict promotion settings.
+"""Let jdbn run when the caller has turned on JAX's strict promotion rules.
 
 jdbn broadcasts biases and multiplies by boolean masks, as NumPy allows. It still runs for a caller
 who forbids that with `jax_numpy_rank_promotion` or `jax_numpy_dtype_promotion`.
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def standard_promotion(function: Callable[P, T]) -> Callable[P, T]:
-    """`function` under JAX's default promotion rules. The caller's own are back once it returns."""
+    """Run `function` under JAX's default promotion rules, then restore the caller's rules."""
 
     @wraps(function)
     def relaxed(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -1,23 +1,28 @@
-"""Learning rates that are not plain numbers: optax schedules."""
+"""Store a learning rate in a config, whether it is a number or an optax schedule."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Scalar
+
+Rate: TypeAlias = Scalar | Callable[..., Scalar]
+"""A learning rate, or a schedule that maps the step number to one."""
 
 
 @pytree
 class StaticRate:
-    """A schedule, or a rate that must be known when compiling. Each new one compiles anew."""
+    """A schedule, or a rate that must be known at compile time. A new value causes a recompile."""
 
-    value: Any = static()
+    value: Rate = static()
 
     def __repr__(self) -> str:
         return getattr(self.value, "__name__", repr(self.value))
 
 
-def checked(name: str, rate: Any) -> Any:
-    """`rate` as a config holds it: a number as a leaf, and a schedule as a `StaticRate`."""
+def checked(name: str, rate: Rate | StaticRate) -> Scalar | StaticRate:
+    """Check `rate` for a config. A number stays a leaf, and a schedule becomes a `StaticRate`."""
     rate = plain(rate)
     if callable(rate):
         return StaticRate(rate)
@@ -25,6 +30,6 @@ def checked(name: str, rate: Any) -> Any:
     return rate
 
 
-def plain(rate: Any) -> Any:
-    """The number or the schedule that a config holds."""
+def plain(rate: Rate | StaticRate) -> Rate:
+    """Unwrap a config's learning rate into the number or schedule that the user gave."""
     return rate.value if isinstance(rate, StaticRate) else rate

@@ -1,4 +1,4 @@
-"""Names for the kinds of value that many functions take."""
+"""Type aliases that are used throughout the package."""
 
 from typing import Any, TypeAlias
 
@@ -8,13 +8,13 @@ from narwhals.stable.v2.typing import IntoDataFrame, IntoSeries
 from numpy.typing import ArrayLike
 
 Table: TypeAlias = ArrayLike | IntoDataFrame | IntoSeries
-"""Numbers as users hold them: an array, nested lists, a data frame or one of its columns."""
+"""Data as users give it: an array, nested lists, a data frame or one of its columns."""
 
 Values: TypeAlias = Array | np.ndarray
-"""A JAX array, or a NumPy array where concrete values need no device."""
+"""A JAX array or a NumPy array."""
 
 Scalar: TypeAlias = float | Array
 """A number in a config: a Python float, or an array under `jit` and `vmap`."""
 
 PyTree: TypeAlias = Any
-"""Arrays in any nest of containers that JAX knows."""
+"""An arbitrary JAX pytree: arrays in any nesting of registered containers."""
