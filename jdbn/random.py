@@ -1,36 +1,39 @@
 """Cheap random numbers, indexed by position.
 
-Small models spend most of their time, at run time and in the compiler, on JAX's own generator.
-These functions take and give ordinary JAX keys, but hash them with a two-round integer mixer.
-A draw depends on its key and its index alone, never on the array's shape, so a padded network
-sees the same numbers as the network alone. They are not for cryptography.
+With JAX's own generator, random numbers dominate both the run time and the compile time of a small
+model. These functions take and return ordinary JAX keys, but use a much cheaper integer hash.
+A draw depends only on its key and its index, never on the array's shape, so padding a network does
+not change the numbers that its real units get. They are not suitable for cryptography.
 """
-
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
 
 from jdbn.core.promotion import standard_promotion
 
-IMPL = "threefry2x32"  # the type of the keys that `fold` gives
-_GOLDEN = np.uint32(0x9E3779B9)
+IMPL = "threefry2x32"  # the type of `fold`'s keys: JAX's default, which holds two 32-bit words
+_GOLDEN = np.uint32(0x9E3779B9)  # 2³² / the golden ratio, whose multiples are spread out evenly
+_FEISTEL_ROUNDS = 6  # four suffice on a large grid; two more are a margin for small ones
 
 
 def _mix(x: Array) -> Array:
-    """A bijection of 32-bit words with low avalanche bias (Wellons's "lowbias32" constants)."""
+    """Hash 32-bit words one-to-one. The shifts and multipliers are those of "lowbias32".
+
+    Reference: Wellons (2018), "Prospecting for Hash Functions".
+    """
     x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
     x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
     return x ^ (x >> 16)
 
 
-def _stored(word: Array) -> Array:
-    """`word`, by way of a sum, which XLA does not fuse into the loops that read it.
+def _fusion_barrier(word: Array) -> Array:
+    """Return `word` unchanged, through a reduction that XLA does not fuse into its consumers.
 
-    Fused, each loop would hold every hash since the first key, and LLVM's vectoriser takes time
-    exponential in their number.
+    Otherwise every loop that draws numbers would inline the whole chain of hashes since the first
+    key, and LLVM's vectoriser takes time exponential in the length of that chain.
     """
     return (word * np.array([1, 0], np.uint32)).sum(dtype=np.uint32)
 
@@ -42,8 +45,20 @@ def _words(key: Array) -> tuple[Array, Array]:
 
 @standard_promotion
 @jax.jit
-def fold(key: Array, index: Any) -> Array:
-    """A new key for each `index`, as `jax.random.fold_in` gives."""
+def fold(key: Array, index: ArrayLike) -> Array:
+    """Derive a new key from `key` and an integer: a cheap counterpart of `jax.random.fold_in`.
+
+    Args:
+        key: One JAX random key, typed or raw.
+        index: An integer, which may be traced. It is taken modulo 2³².
+
+    Returns:
+        A typed key. It differs from the one that `jax.random.fold_in` returns.
+
+    >>> key = jax.random.key(0)
+    >>> bool(fold(key, 1) == fold(key, 1)), bool(fold(key, 1) == fold(key, 2))
+    (True, False)
+    """
     high, low = _words(key)
     start = _mix(high + _GOLDEN * (jnp.asarray(index).astype(np.uint32) + 1))
     words = _mix(_mix(start ^ low) + (low + _GOLDEN) * np.array([0, 1], np.uint32))
@@ -52,17 +67,44 @@ def fold(key: Array, index: Any) -> Array:
 
 @standard_promotion
 def bits(key: Array, shape: tuple[int, ...]) -> Array:
-    """Random 32-bit words."""
+    """Draw random 32-bit words.
+
+    Args:
+        key: One JAX random key.
+        shape: The shape of the result. Enlarging an axis leaves the existing entries unchanged.
+
+    Returns:
+        A `uint32` array of that shape.
+
+    >>> key = jax.random.key(0)
+    >>> bits(key, (3,)).tolist()[:2] == bits(key, (2,)).tolist()
+    True
+    """
     high, low = _words(key)
-    words = jnp.broadcast_to(_stored(_mix(_mix(low + _GOLDEN) ^ high)), shape)
+    words = jnp.broadcast_to(_fusion_barrier(_mix(_mix(low + _GOLDEN) ^ high)), shape)
     for axis in range(len(shape)):
         words = _mix(words + _GOLDEN * lax.broadcasted_iota(np.uint32, shape, axis))
     return words
 
 
 @standard_promotion
-def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
-    """Uniform draws in the open interval (0, 1), on a grid of 2**23 points."""
+def uniform(key: Array, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+    """Draw uniformly from the open interval (0, 1), on a grid of 2²³ points.
+
+    Each draw is `(k + 1/2) / 2²³`, where k is the top 23 bits of a random word. float32 holds these
+    values exactly. None is 0 or 1, so logarithms and logits of them are finite.
+
+    Args:
+        key: One JAX random key.
+        shape: The shape of the result.
+        dtype: A floating type. `float` means JAX's default precision.
+
+    Returns:
+        An array of that shape and type.
+
+    >>> [0 < draw < 1 for draw in uniform(jax.random.key(0), (3,)).tolist()]
+    [True, True, True]
+    """
     wide = _at_least_single(dtype)
     draws = ((bits(key, shape) >> 9).astype(np.int32).astype(wide) + 0.5) * 2.0**-23
     if wide is dtype:
@@ -72,27 +114,59 @@ def uniform(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
 
 
 @standard_promotion
-def normal(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
-    """Standard normal draws."""
+def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+    """Draw from the standard normal distribution, by inverting its distribution function.
+
+    Each draw is `√2 erf⁻¹(2u - 1)` for a `uniform` u, whose grid bounds the draws at about ±5.3.
+
+    Args:
+        key: One JAX random key.
+        shape: The shape of the result.
+        dtype: A floating type. `float` means JAX's default precision.
+
+    Returns:
+        An array of that shape and type.
+
+    >>> normal(jax.random.key(0), (3,)).shape
+    (3,)
+    """
     draws = uniform(key, shape, _at_least_single(dtype))
     return (2**0.5 * lax.erf_inv(2 * draws - 1)).astype(dtype)
 
 
-def _at_least_single(dtype: Any) -> Any:
+def _at_least_single(dtype: DTypeLike) -> DTypeLike:
+    """Widen a half-precision type to float32, and return any other type as it is."""
     return dtype if np.dtype(dtype).itemsize >= 4 else np.float32
 
 
 @standard_promotion
 def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
-    """The numbers below `rows * columns`, shuffled into that shape with no sort.
+    """Shuffle the integers below `rows * columns` into a grid, without sorting.
 
-    A Feistel network: each round shifts one coordinate by a random function of the other.
+    The permutation is a Feistel network on the coordinates (i, j). With a new random function f
+    in each round, the rounds alternate `i ← (i + f(j)) mod rows` and `j ← (j + f(i)) mod columns`.
+
+    Reference: Black and Rogaway (2002), "Ciphers with Arbitrary Finite Domains".
+
+    Args:
+        key: One JAX random key.
+        rows: The number of rows, such as the number of minibatches in an epoch.
+        columns: The number of columns, such as the size of a minibatch.
+
+    Returns:
+        An `int32` array (rows, columns) that holds each of those integers once.
+
+    >>> grid = jax.jit(shuffled_grid, static_argnums=(1, 2))(jax.random.key(0), 2, 3)
+    >>> grid.shape, sorted(np.ravel(grid).tolist())
+    ((2, 3), [0, 1, 2, 3, 4, 5])
     """
 
-    def shift(seed: Array, index: Array) -> Array:  # hashed in place: a gather is slow under vmap
+    def shift(seed: Array, index: Array) -> Array:
+        # A hash, because a lookup in a random table is slow under vmap. Dropping one bit keeps
+        # the sum with a coordinate from overflowing.
         return _mix(seed + _GOLDEN * index) >> 1
 
-    seeds = bits(key, (6,))
+    seeds = bits(key, (_FEISTEL_ROUNDS,))
     i, j = jnp.indices((rows, columns), np.uint32)
     for down, across in zip(seeds[::2], seeds[1::2], strict=True):
         i = (i + shift(down, j)) % rows

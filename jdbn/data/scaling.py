@@ -1,7 +1,8 @@
-"""Column scaling that one wild value cannot spoil."""
+"""Centring and scaling of columns, with estimates that are robust to outliers."""
 
 from statistics import NormalDist
 
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -9,43 +10,62 @@ from jdbn.core.numerics import average, deviation, reciprocal
 from jdbn.core.tree import pytree
 from jdbn.data import outliers
 
-_TAIL = 0.05  # the share of the rows at each end that does not set the scale of an input
+# The fraction of rows trimmed from each end before measuring a column's range. It is enough to drop
+# a few outliers, and leaves most of a skewed column.
+_TAIL = 0.05
+# A spread below this many machine epsilons, relative to the column's centre, counts as zero.
+_RANGE_ROUNDING = 4  # a range is one subtraction, so it has only the rounding of its two ends
+_MEAN_ROUNDING = 100  # a deviation also has the rounding of the mean, which sums over all rows
 
 
 @pytree
 class Scaler:
-    """`(x - centre) / scale`. A column that never varied has scale zero, and maps to zero."""
+    """The map `z = (x - centre) / scale`, applied to each column.
+
+    Attributes:
+        centre: (columns,), the value that maps to zero.
+        scale: (columns,), the divisor. A constant column has scale zero, and always maps to zero.
+    """
 
     centre: Array
     scale: Array
 
     def apply(self, x: Array) -> Array:
-        """From the user's units."""
+        """Map x from the user's units to scaled units."""
         return (x - self.centre) * reciprocal(self.scale)
 
     def undo(self, z: Array) -> Array:
-        """Back to the user's units."""
+        """Map z from scaled units back to the user's units."""
         return z * self.scale + self.centre
 
 
 def standard(x: Array, used: Array) -> Scaler:
-    """Centre the `used` rows on the median, and scale them as if they were normal.
+    """Fit a scaler that centres on the median and divides by a robust standard deviation.
 
-    The scale comes from the range left once a twentieth of the rows, and at least one, is cut from
-    each end. A column that does not vary within that range is scaled by its whole range.
+    The scale is the range between the 5% and 95% quantiles, divided by that range for a standard
+    normal. With four rows or more, at least one is trimmed from each end. A column that is constant
+    between those quantiles is scaled by its whole range.
+
+    Args:
+        x: (rows, columns).
+        used: (rows,), true for the rows to measure.
     """
+    chex.assert_shape(x, (len(used), None))
     last = used.sum() - 1
     tail = jnp.minimum(jnp.ceil(_TAIL * last).astype(int), last // 3)
     ranks = jnp.stack([0, tail, last // 2, last - tail, last])
     least, low, median, high, most = _sorted(jnp.where(used, x.T, jnp.inf))[:, ranks].T
-    normal = -2 * NormalDist().inv_cdf(_TAIL)
-    noise = 4 * jnp.finfo(x.dtype).eps * jnp.abs(median)
+    normal_range = -2 * NormalDist().inv_cdf(_TAIL)
+    noise = _RANGE_ROUNDING * jnp.finfo(x.dtype).eps * jnp.abs(median)
     whole = jnp.where(most - least > noise, most - least, 0)
-    return Scaler(median, jnp.where(high - low > noise, (high - low) / normal, whole))
+    return Scaler(median, jnp.where(high - low > noise, (high - low) / normal_range, whole))
 
 
 def standard_with_tails(y: Array, used: Array) -> Scaler:
-    """Centre the `used` rows on the median, and scale them by their spread, slips aside."""
+    """Fit a scaler that centres on the median and divides by the RMS distance from it.
+
+    Unlike in `standard`, long tails count towards the scale. Only isolated outliers do not.
+    """
     quantiles = standard(y, used)
     distances = jnp.where(used[:, None], jnp.abs(y - quantiles.centre), 0)
     spread = deviation(jnp.where(outliers.among(distances), 0, distances), used)
@@ -53,7 +73,8 @@ def standard_with_tails(y: Array, used: Array) -> Scaler:
 
 
 def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
-    """Map each column's range onto `bounds`, unless it lies within them already."""
+    """Fit a scaler that maps each column's range onto `bounds`, unless it is already inside."""
+    chex.assert_shape(x, (len(used), None))
     (low, high), rows = bounds, used[:, None]
     least, most = jnp.where(rows, x, jnp.inf).min(0), jnp.where(rows, x, -jnp.inf).max(0)
     inside = (least >= low) & (most <= high)
@@ -62,10 +83,11 @@ def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
 
 
 def moments(x: Array, weights: Array) -> tuple[Array, Array]:
-    """Each column's weighted mean and standard deviation, which is zero if it is only rounding."""
+    """Each column's weighted mean and standard deviation. Mere rounding error counts as zero."""
     mean = average(x, weights)
     spread = deviation(x - mean, weights)
-    return mean, jnp.where(spread > 100 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
+    noise = _MEAN_ROUNDING * jnp.finfo(x.dtype).eps * jnp.abs(mean)
+    return mean, jnp.where(spread > noise, spread, 0)
 
 
 def _sorted(x: Array) -> Array:
@@ -74,10 +96,14 @@ def _sorted(x: Array) -> Array:
 
 
 def _sorted_bits(x: Array) -> Array:
-    """XLA's CPU sort compares integers far faster than floats. A TPU has no 64-bit bit-cast."""
-    whole = jnp.dtype(f"int{8 * x.dtype.itemsize}")
+    """Sort floats by their bit patterns, since XLA's CPU sort is far faster on integers.
+
+    This is for the CPU only: a TPU has no 64-bit bit-cast.
+    """
+    integer = jnp.dtype(f"int{8 * x.dtype.itemsize}")
 
     def flip(bits: Array) -> Array:
-        return jnp.where(bits < 0, bits ^ jnp.iinfo(whole).max, bits)
+        # The bits of negative floats sort in reverse, unless all but the sign bit are inverted.
+        return jnp.where(bits < 0, bits ^ jnp.iinfo(integer).max, bits)
 
-    return flip(jnp.sort(flip(x.view(whole)), stable=False)).view(x.dtype)
+    return flip(jnp.sort(flip(x.view(integer)), stable=False)).view(x.dtype)
