@@ -1,5 +1,6 @@
-"""Small pieces of linear algebra, at full precision and without LAPACK."""
+"""Linear algebra for PLS, at full precision and without LAPACK."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -7,36 +8,41 @@ from jax import Array, lax
 from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
 
-_SQUARINGS = 24  # enough to part singular values that differ by one in a million
+_SQUARINGS = 24  # enough to separate singular values that differ by one part in a million
 
 
 def epsilon(array: Array) -> float:
-    """The relative spacing of the numbers that `array` can hold."""
+    """The machine epsilon of `array`'s type."""
     return float(jnp.finfo(array.dtype).eps)
 
 
-def root(value: Array) -> Array:
-    """The square root, but zero with a zero gradient at or below zero."""
+def safe_sqrt(value: Array) -> Array:
+    """The square root. Where `value <= 0`, the result and its gradient are zero."""
     return jnp.where(value <= 0, 0, jnp.sqrt(jnp.where(value <= 0, 1, value)))
 
 
-def unit(vector: Array) -> Array:
-    """`vector` at length one; zero stays zero."""
-    return vector * reciprocal(root(dot(vector, vector)))
+def normalised(vector: Array) -> Array:
+    """Scale `vector` to unit length. A zero vector stays zero."""
+    return vector * reciprocal(safe_sqrt(dot(vector, vector)))
 
 
 def rescaled(array: Array) -> Array:
-    """`array` with its largest entry at ±1, so that its squares stay in range."""
+    """Divide `array` by its largest magnitude, so that squares neither overflow nor underflow."""
     return array * lax.stop_gradient(reciprocal(jnp.abs(array).max()))
 
 
-def reject(vectors: Array, basis: Array, dual: Array) -> Array:
-    """`v - Σ_k (dual_k · v) basis_k`, for vectors (..., n) and both sets (k, n)."""
+def project_out(vectors: Array, basis: Array, dual: Array) -> Array:
+    """Compute `v - Σ_k (dual_k · v) basis_k` for each v in `vectors` (..., n).
+
+    `basis` and `dual` are both (k, n). If they are the same orthonormal set, this is one
+    Gram-Schmidt step.
+    """
+    chex.assert_shape([basis, dual], (len(basis), vectors.shape[-1]))
     return vectors - dot(dot(dual, vectors.T).T, basis)
 
 
 def leading_direction(matrix: Array) -> tuple[Array, Array]:
-    """The first right singular vector of `matrix`, at any length, and whether it converged."""
+    """Return the first right singular vector, not normalised, and whether it converged."""
     rows, columns = matrix.shape
     if rows == 1:
         return matrix[0], jnp.array(True)
@@ -48,12 +54,13 @@ def leading_direction(matrix: Array) -> tuple[Array, Array]:
 
 def _leading_eigenvector(gram: Array) -> tuple[Array, Array]:
     """Square `gram` until it has rank one: n squarings make 2ⁿ steps of the power method."""
-    tolerance = epsilon(gram) ** 0.5
+    tolerance = epsilon(gram) ** 0.5  # the last squaring takes an error this size down to epsilon
 
     def square(power: Array) -> tuple[Array, Array]:
         power = dot(power, power)
-        purity = jnp.trace(power)  # 1 at rank one, since the trace was 1 before
-        return power * reciprocal(purity), (purity > 1 - tolerance) | (purity == 0)
+        # The eigenvalues summed to 1 before squaring, so their squares do only at rank one.
+        trace = jnp.trace(power)
+        return power * reciprocal(trace), (trace > 1 - tolerance) | (trace == 0)
 
     def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
         power, done = state
@@ -61,17 +68,21 @@ def _leading_eigenvector(gram: Array) -> tuple[Array, Array]:
 
     gram = gram * reciprocal(jnp.trace(gram))
     (power, _), _ = lax.scan(step, (gram, jnp.array(False)), length=_SQUARINGS)
-    vector = unit(power[jnp.argmax(jnp.diagonal(power))])
-    # Tied eigenvalues never reach rank one, yet any of their vectors is right.
-    return vector, jnp.abs(unit(dot(gram, vector)) - vector).max() < tolerance
+    vector = normalised(power[jnp.argmax(jnp.diagonal(power))])
+    # Judge convergence by the residual. With tied eigenvalues the power never reaches rank one,
+    # although every vector in their eigenspace is a correct answer.
+    return vector, jnp.abs(normalised(dot(gram, vector)) - vector).max() < tolerance
 
 
 @jax.custom_batching.custom_vmap
-def in_any_member(flag: Array) -> Array:
-    """`flag`, or under `vmap` one flag for the batch, so that `lax.cond` can still skip work."""
+def any_in_batch(flag: Array) -> Array:
+    """Return `flag`, or under `vmap` a single flag that is true if it is for any batch member.
+
+    `lax.cond` runs both branches for a batched predicate, but can skip one for this flag.
+    """
     return flag
 
 
-@in_any_member.def_vmap
+@any_in_batch.def_vmap
 def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return in_any_member(flags.any()), False
+    return any_in_batch(flags.any()), False

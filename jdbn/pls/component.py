@@ -1,84 +1,107 @@
-"""One PLS component, and the rules that tell it from rounding error."""
+"""One PLS component, and the tests that distinguish a real component from rounding error."""
 
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jdbn.core.linalg import dot
+from jdbn.core.numerics import reciprocal
 from jdbn.pls.algebra import epsilon
 from jdbn.pls.scaling import Scaling
 
+_MARGIN = 4**2  # multiplies a squared error: a real value must exceed four times the typical error
+
 
 class Component(NamedTuple):
-    """A component of standardised data, or a stack of them along a first axis.
+    """A PLS component of standardised data, or several stacked along a leading axis.
 
-    With the score `t = X rotation` of length one, `x_loading = Xᵀt` and `y_loading = Yᵀt`.
-    `length` is that of the textbook score, `X_deflated weight`, and is zero past the rank.
+    Attributes:
+        weight: (features,), the unit vector w that is applied to the deflated X.
+        rotation: (features,), the vector r for which `t = Xr` is the score, scaled to unit norm.
+        x_loading: (features,), `Xᵀt`.
+        y_loading: (targets,), `Yᵀt`.
+        score_norm: The norm of the unscaled score `X_deflated w`. It is zero beyond the rank of X.
+        converged: Whether the iteration for w converged.
     """
 
     weight: Array
     rotation: Array
     x_loading: Array
     y_loading: Array
-    length: Array
+    score_norm: Array
     converged: Array
 
     @classmethod
-    def zeros(cls, count: int, features: int, targets: int, dtype: Any) -> Self:
-        """A stack of `count` components that are yet to be found."""
-        wide, length = jnp.zeros((count, features), dtype), jnp.zeros(count, dtype)
-        return cls(wide, wide, wide, jnp.zeros((count, targets), dtype), length, length == 0)
+    def zeros(cls, count: int, features: int, targets: int, dtype: DTypeLike) -> Self:
+        """A stack of `count` zero components, to be filled in with `put`."""
+        vectors, norms = jnp.zeros((count, features), dtype), jnp.zeros(count, dtype)
+        return cls(vectors, vectors, vectors, jnp.zeros((count, targets), dtype), norms, norms == 0)
 
     def put(self, index: Array, component: Self) -> Self:
-        """This stack with `component` at `index`."""
+        """A copy of this stack with `component` at `index`."""
         update = partial(lax.dynamic_update_index_in_dim, index=index, axis=0)
         return jax.tree.map(update, self, component)
 
 
-class Sizes(NamedTuple):
-    """Sums of squares of each column of standardised x and y."""
+class SumsOfSquares(NamedTuple):
+    """The sum of squares of each column of the standardised x and y."""
 
     x: Array
     y: Array
 
     @classmethod
     def of(cls, x: Array, y: Array) -> Self:
-        """The sizes of x (rows, features) and y (rows, targets)."""
+        """Sum the squares of x (rows, features) and y (rows, targets) over the rows."""
+        chex.assert_shape([x, y], (len(x), None))
         return cls((x**2).sum(0), (y**2).sum(0))
 
 
-def rounding_variance(scaling: Scaling, sizes: Sizes) -> Array:
-    """A bound on each column's squared rounding error, from arithmetic and in the data itself."""
-    offset = scaling.x.mean * scaling.x.gain
-    return epsilon(offset) ** 2 * (16 * sizes.x + scaling.weight * offset**2 / 2)
+def rounding_variance(scaling: Scaling, squares: SumsOfSquares) -> Array:
+    """Bound the sum of squared rounding errors in each standardised column of x.
 
-
-def is_rounding(square: Array, weight: Array, rotation: Array, variance: Array) -> Array:
-    """Whether the score `X rotation`, of squared length `square`, is only rounding error.
-
-    The weight counts too, because the rotation is what cancellation leaves of it.
+    The first term is the error of our arithmetic. The second is the error with which the data was
+    stored, which is relative to the column's mean and so survives centring.
     """
-    return square <= dot((jnp.abs(rotation) + jnp.abs(weight)) ** 2, variance)
+    offset = scaling.x.centre * reciprocal(scaling.x.scale)
+    return epsilon(offset) ** 2 * (_MARGIN * squares.x + scaling.total_weight * offset**2 / 2)
 
 
-def amplification(found: Component, sizes: Sizes) -> Array:
-    """`Σ_j r_j² ‖x_j‖²` for each unit score: how far it relies on columns that cancel."""
-    return dot(found.rotation**2, sizes.x)
+def is_rounding(squared_norm: Array, weight: Array, rotation: Array, variance: Array) -> Array:
+    """Whether a score `X rotation` with this squared norm is no larger than its rounding error.
 
-
-def significant(found: Component, variance: Array, sizes: Sizes, scaling: Scaling) -> Component:
-    """A stack of components, with zeros for the y-loadings that rounding could have made.
-
-    Kept, those would give collinear columns huge coefficients. A loading is uncertain by its
-    score's rounding error times `√(residual / rows)`, and by the arithmetic of the fit so far.
+    The rotation is the weight minus a combination of earlier rotations. Even if these nearly
+    cancel, it keeps an error in proportion to the weight, so the bound includes both.
     """
-    squares, error = found.y_loading**2, dot(found.rotation**2, variance)[:, None]
-    before = jnp.tri(len(squares), k=-1, dtype=squares.dtype)
-    residual = jnp.maximum(sizes.y - dot(before, squares), epsilon(squares) * sizes.y)
-    chance = error * residual * jnp.minimum(1, 16 / scaling.used)
-    inherited = dot(before, amplification(found, sizes)[:, None] * squares) * epsilon(squares) ** 2
-    noise = chance + 16 * inherited
-    return found._replace(y_loading=jnp.where(squares <= noise, 0, found.y_loading))
+    return squared_norm <= dot((jnp.abs(rotation) + jnp.abs(weight)) ** 2, variance)
+
+
+def amplification(found: Component, squares: SumsOfSquares) -> Array:
+    """Compute `Σ_j r_j² ‖x_j‖²`, the factor by which each score amplifies squared errors in x.
+
+    It is one for orthogonal columns, and large for a score made of columns that nearly cancel.
+    """
+    return dot(found.rotation**2, squares.x)
+
+
+def without_noise_loadings(
+    found: Component, variance: Array, squares: SumsOfSquares, scaling: Scaling
+) -> Component:
+    """Set to zero the y-loadings that rounding error alone could have produced.
+
+    Such loadings would give collinear columns huge coefficients. A loading has two sources of
+    error. Its score's rounding error correlates by chance with the residual of y, which adds that
+    error times `√(residual sum of squares / rows)`. And it inherits the error of earlier loadings.
+    """
+    explained, score_error = found.y_loading**2, dot(found.rotation**2, variance)[:, None]
+    eps = epsilon(explained)
+    earlier = jnp.tri(len(explained), k=-1, dtype=explained.dtype)  # sums over earlier components
+    residual = jnp.maximum(squares.y - dot(earlier, explained), eps * squares.y)
+    chance = score_error * residual * jnp.minimum(1, _MARGIN / scaling.row_count)
+    inherited = dot(earlier, amplification(found, squares)[:, None] * explained) * eps**2
+    noise = chance + _MARGIN * inherited
+    return found._replace(y_loading=jnp.where(explained <= noise, 0, found.y_loading))

@@ -1,9 +1,9 @@
-"""PLS without deflating x: the kernel algorithm, with its weights kept orthogonal."""
+"""The kernel algorithm for PLS, which deflates `YᵀX` instead of X, with re-orthogonalisation."""
 
 import math
 from functools import partial
-from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -13,116 +13,152 @@ from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import select
+from jdbn.core.types import Table
 from jdbn.data.schema import Schema
-from jdbn.pls.algebra import epsilon, in_any_member, leading_direction, reject, rescaled, root
+from jdbn.pls.algebra import (
+    any_in_batch,
+    epsilon,
+    leading_direction,
+    project_out,
+    rescaled,
+    safe_sqrt,
+)
 from jdbn.pls.component import (
     Component,
-    Sizes,
+    SumsOfSquares,
     amplification,
     is_rounding,
     rounding_variance,
-    significant,
+    without_noise_loadings,
 )
 from jdbn.pls.in_place import in_place
 from jdbn.pls.model import PLS, build
-from jdbn.pls.routes import Route, direct, streamed, through_gram
+from jdbn.pls.products import Products, from_gram, from_rows, streamed
 from jdbn.pls.rows import Rows, training_rows
-from jdbn.pls.scaling import Scaling, measure
+from jdbn.pls.scaling import Scaling, fit_scaling
 
-_CACHED_ENTRIES = 2**17
+# `XᵀX` costs `features` multiplications for each entry of x, but at the speed of a matrix product.
+# About this many of those take as long as one component's two memory-bound passes over x.
+_GRAM_FEATURES_PER_COMPONENT = 64
+_GRAM_MIN_WORK = 2**18  # rows * features * components: below it, there is too little time to save
+
+# The relative error in a score beyond which a fit from `XᵀX` is redone from the rows. The limit is
+# tighter for a table that fits in the CPU cache, where that costs little.
+_SMALL_TABLE_TOLERANCE, _LARGE_TABLE_TOLERANCE = 3e-5, 1e-3
+_SMALL_TABLE_ENTRIES = 2**17  # 512 kB in float32
+
+_MAX_OVERLAP = 0.5**2  # a score with over half its norm along earlier scores is not a new direction
+_WEIGHT_ROUNDING = 64  # machine epsilons: a generous bound on the error of one Gram-Schmidt step
 
 
 @standard_promotion
-def fit(x: Any, y: Any, components: int, *, weights: Any = None, scale: bool = False) -> PLS:
-    """Fit PLS regression by the fastest route for the shape. It is differentiable.
+def fit(
+    x: Table, y: Table, components: int, *, weights: Table | None = None, scale: bool = False
+) -> PLS:
+    """Fit PLS regression by the fastest algorithm for the shape of the data.
 
-    Each component's weights maximise `‖YᵀX w‖` over unit w, once X and Y have lost what the
-    earlier components explain.
+    Each component's weight vector maximises `‖YᵀX w‖` over unit vectors w, where X and Y are
+    centred and deflated by the earlier components. A tall table is reduced to `XᵀX` first, unless
+    its columns are too collinear for that. The fit is differentiable in x, y and the weights.
+
+    Reference: Dayal and MacGregor (1997), "Improved PLS algorithms".
 
     Args:
-        x: (rows, features).
-        y: (rows, targets) or (rows,).
-        components: how many to find. Those beyond the rank of x are zeros.
-        weights: (rows,). A row of weight zero is left out, and may hold NaN.
-        scale: whether to give every column of x and y unit variance. Both are always centred.
+        x: The inputs, (rows, features).
+        y: The targets, (rows, targets) or (rows,).
+        components: The number of components. Those beyond the rank of x are zeros.
+        weights: Row weights, (rows,). A row of weight zero is left out, and may hold NaN.
+        scale: Whether to give every column of x and y unit variance. Both are always centred.
 
-    >>> model = fit([[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13], components=2)
-    >>> [round(float(value), 3) for value in (*model.coef, model.intercept)]
-    [2.0, 1.0, 7.0]
+    Returns:
+        The fitted model, in the units of x and y.
+
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = fit(x, y, components=2)
+    >>> [round(value, 3) for value in model.coef.tolist()], round(float(model.intercept), 3)
+    ([2.0, 1.0], 7.0)
     """
     checks.count("components", components)
     rows, schema = training_rows(x, y, weights)
-    if _gram_pays(rows, components):
+    if _gram_is_faster(rows, components):
         rows = rows._replace(x=in_place(rows.x))
     return fit_rows(rows, schema, components, bool(scale))
 
 
 @partial(jax.jit, static_argnums=(2, 3))
 def fit_rows(rows: Rows, schema: Schema, components: int, scale: bool) -> PLS:
-    """`fit`, for data that has been checked."""
-    rows = rows.in_one_precision()
-    scaling = measure(rows, scale)
-    if not _gram_pays(rows, components):
-        route = direct(rows, scaling)
-        return build(_extract(route, scaling, components), route.sizes, scaling, schema)
+    """The compiled part of `fit`, for data that has already been checked."""
+    rows = rows.promoted()
+    scaling = fit_scaling(rows, scale)
+    if not _gram_is_faster(rows, components):
+        products = from_rows(rows, scaling)
+        return build(_extract(products, scaling, components), products.squares, scaling, schema)
 
-    route = through_gram(rows, scaling)
-    quick = _extract(route, scaling, components)
-    # Where the rows fit in the cache a refit costs little, so less error is worth one.
-    limit = 3e-5 if math.prod(rows.x.shape) <= _CACHED_ENTRIES else 1e-3
-    blurred = _too_fine_for_gram(quick, route.sizes, limit)
+    products = from_gram(rows, scaling)
+    fast = _extract(products, scaling, components)
+    small = math.prod(rows.x.shape) <= _SMALL_TABLE_ENTRIES
+    tolerance = _SMALL_TABLE_TOLERANCE if small else _LARGE_TABLE_TOLERANCE
+    inaccurate = _gram_is_inaccurate(fast, products.squares, tolerance)
 
     def refit() -> Component:
-        careful = _extract(route._replace(products=streamed(rows, scaling)), scaling, components)
-        return select(blurred, careful, quick)
+        by_rows = products._replace(of_score=streamed(rows, scaling))
+        return select(inaccurate, _extract(by_rows, scaling, components), fast)
 
-    found = lax.cond(in_any_member(blurred), refit, lambda: quick)
-    return build(found, route.sizes, scaling, schema)
+    found = lax.cond(any_in_batch(inaccurate), refit, lambda: fast)
+    return build(found, products.squares, scaling, schema)
 
 
-def _gram_pays(rows: Rows, components: int) -> bool:
+def _gram_is_faster(rows: Rows, components: int) -> bool:
     """Whether forming `XᵀX` costs less than two passes over the rows for each component."""
     count, features = rows.x.shape
-    return features < min(count / 2, 64 * components) and count * features * components > 2**18
+    tall = features < min(count / 2, _GRAM_FEATURES_PER_COMPONENT * components)
+    return tall and count * features * components > _GRAM_MIN_WORK
 
 
-def _too_fine_for_gram(found: Component, sizes: Sizes, limit: float) -> Array:
-    """Whether rounding in `XᵀX` may have moved a unit score by over `limit`, or hidden one."""
-    moved = epsilon(sizes.x) * amplification(found, sizes) > limit
-    return (moved | (found.length == 0) & found.weight.any(1)).any()
+def _gram_is_inaccurate(found: Component, squares: SumsOfSquares, tolerance: float) -> Array:
+    """Whether rounding in `XᵀX` may have changed a score by over `tolerance`, or lost one."""
+    changed = epsilon(squares.x) * amplification(found, squares) > tolerance
+    lost = (found.score_norm == 0) & found.weight.any(1)
+    return (changed | lost).any()
 
 
-def _extract(route: Route, scaling: Scaling, components: int) -> Component:
-    """The stack of components. Only `cross = YᵀX` is deflated."""
-    variance = rounding_variance(scaling, route.sizes)
+def _extract(products: Products, scaling: Scaling, components: int) -> Component:
+    """Find the components one after another, and stack them. Only `cross = YᵀX` is deflated."""
+    variance = rounding_variance(scaling, products.squares)
 
     def step(k: Array, state: tuple[Array, Component]) -> tuple[Array, Component]:
         cross, found = state
         weight, converged = _next_weight(cross, found.weight)
-        rotation = reject(weight, found.rotation, found.x_loading)
-        square, p, q = route.products(rotation)
-        overlap = dot(found.rotation, p)  # with the earlier scores: zero but for rounding
+        rotation = project_out(weight, found.rotation, found.x_loading)
+        squared_norm, p, q = products.of_score(rotation)  # p and q are the x- and y-loadings
+        overlap = dot(found.rotation, p)  # with the earlier scores: zero in exact arithmetic
         q = q - dot(overlap, found.y_loading)
-        # Past the rank of x, a score is rounding error or a trace of the earlier scores.
-        repeated = dot(overlap, overlap) > square / 4
-        spent = repeated | is_rounding(square, weight, rotation, variance)
-        length = jnp.where(spent, 0, root(square))
-        rotation, p, q = (part * reciprocal(length) for part in (rotation, p, q))
-        found = found.put(k, Component(weight, rotation, p, q, length, converged))
-        cross = reject(cross - jnp.outer(q, p), found.weight, found.weight)
-        return jnp.where(spent, 0, cross), found
+        # Beyond the rank of x, a score is either rounding error or a mix of the earlier scores.
+        repeated = dot(overlap, overlap) > _MAX_OVERLAP * squared_norm
+        beyond_rank = repeated | is_rounding(squared_norm, weight, rotation, variance)
+        norm = jnp.where(beyond_rank, 0, safe_sqrt(squared_norm))
+        rotation, p, q = (part * reciprocal(norm) for part in (rotation, p, q))
+        found = found.put(k, Component(weight, rotation, p, q, norm, converged))
+        cross = project_out(cross - jnp.outer(q, p), found.weight, found.weight)
+        return jnp.where(beyond_rank, 0, cross), found
 
-    targets, features = route.cross.shape
-    none = Component.zeros(components, features, targets, route.cross.dtype)
-    _, found = lax.fori_loop(0, components, step, (route.cross, none))
-    return significant(found, variance, route.sizes, scaling)
+    targets, features = products.cross.shape
+    empty = Component.zeros(components, features, targets, products.cross.dtype)
+    _, found = lax.fori_loop(0, components, step, (products.cross, empty))
+    return without_noise_loadings(found, variance, products.squares, scaling)
 
 
 def _next_weight(cross: Array, earlier: Array) -> tuple[Array, Array]:
-    """The unit w that maximises `‖cross w‖`, or zero once `earlier` spans every direction."""
+    """Return the unit w that maximises `‖cross w‖`, and whether it converged.
+
+    `cross` is (targets, features), and `earlier` holds the weights so far, (components, features).
+    The result is zero if no direction orthogonal to them is left.
+    """
+    chex.assert_equal_shape_suffix([cross, earlier], 1)
     weight, converged = leading_direction(rescaled(cross))
-    # Exact arithmetic needs no such step. It is what keeps late components accurate in float32.
-    weight = reject(weight, earlier, earlier)
-    square = dot(weight, weight)
-    exhausted = square <= (64 * epsilon(weight)) ** 2
-    return weight * reciprocal(jnp.where(exhausted, 0, root(square))), converged
+    # In exact arithmetic the weight is already orthogonal to the earlier ones. Enforcing that
+    # keeps late components accurate in float32.
+    weight = project_out(weight, earlier, earlier)
+    squared_norm = dot(weight, weight)
+    exhausted = squared_norm <= (_WEIGHT_ROUNDING * epsilon(weight)) ** 2
+    return weight * reciprocal(jnp.where(exhausted, 0, safe_sqrt(squared_norm))), converged

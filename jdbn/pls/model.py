@@ -1,7 +1,6 @@
-"""The fitted model, and what can be read from it."""
+"""The fitted PLS model, with its predictions, scores and truncations."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +12,9 @@ from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
+from jdbn.core.types import Table
 from jdbn.data.schema import Schema
-from jdbn.pls.component import Component, Sizes
+from jdbn.pls.component import Component, SumsOfSquares
 from jdbn.pls.scaling import Scaling
 
 
@@ -28,16 +28,22 @@ class PLS:
     Attributes:
         coef: (features, targets), or (features,) if y was (rows,).
         intercept: (targets,), or () if y was (rows,).
-        x_mean: (features,).
-        y_mean: (targets,).
+        x_mean: (features,), the weighted mean of the training inputs.
+        y_mean: (targets,), the weighted mean of the training targets.
         x_weights: (features, components), orthonormal, each with its largest entry positive.
-        rotations: (features, components).
-        x_loadings: (features, components).
-        y_loadings: (targets, components).
-        x_explained: (components,), each one's share of the variance of x, after any scaling.
+        rotations: (features, components), the map from the centred x to the scores.
+        x_loadings: (features, components), the regression of x on the scores.
+        y_loadings: (targets, components), the regression of y on the scores.
+        x_explained: (components,), each one's fraction of the variance of x, after any scaling.
         y_explained: (components,), the same for y.
         converged: (components,), whether each weight vector was found to full accuracy.
-        schema: the inputs' number and names, and whether y was (rows,).
+        schema: The number and names of the inputs, and whether y was (rows,).
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = pls.fit(x, y, components=2)
+    >>> model.coef.shape, model.y_loadings.shape
+    ((2,), (1, 2))
     """
 
     coef: Array
@@ -54,34 +60,48 @@ class PLS:
     schema: Schema
 
 
-def build(found: Component, sizes: Sizes, scaling: Scaling, schema: Schema) -> PLS:
-    """The model of a stack of components, taken back to the data's units."""
+def build(found: Component, squares: SumsOfSquares, scaling: Scaling, schema: Schema) -> PLS:
+    """Convert the stacked components of standardised data into a model in the data's units."""
     x, y = scaling.x, scaling.y
+    # A component's sign is arbitrary. Choose the one that makes its largest weight positive.
     sign = jnp.where(found.weight.max(1) < -found.weight.min(1), -1, 1)
-    length = sign * found.length * x.unit
-    inverse_length = sign * reciprocal(found.length * x.unit)
-    rotations = found.rotation.T * x.gain[:, None] * length
-    y_loadings = found.y_loading.T * reciprocal(y.gain)[:, None] * inverse_length
+    norm = found.score_norm * scaling.score_unit
+    signed_norm, signed_inverse = sign * norm, sign * reciprocal(norm)
+    rotations = found.rotation.T * reciprocal(x.scale)[:, None] * signed_norm
+    y_loadings = found.y_loading.T * y.scale[:, None] * signed_inverse
     return PLS(
-        **_regression(rotations, y_loadings, x.mean, y.mean, schema),
-        x_mean=x.mean,
-        y_mean=y.mean,
-        x_weights=found.weight.T * jnp.sign(length),
+        **_regression(rotations, y_loadings, x.centre, y.centre, schema),
+        x_mean=x.centre,
+        y_mean=y.centre,
+        x_weights=found.weight.T * jnp.sign(signed_norm),
         rotations=rotations,
-        x_loadings=found.x_loading.T * reciprocal(x.gain)[:, None] * inverse_length,
+        x_loadings=found.x_loading.T * x.scale[:, None] * signed_inverse,
         y_loadings=y_loadings,
-        x_explained=(found.x_loading**2).sum(1) * reciprocal(sizes.x.sum()),
-        y_explained=(found.y_loading**2).sum(1) * reciprocal(sizes.y.sum()),
-        converged=(found.converged | (found.length == 0)) & jnp.isfinite(found.length),
+        x_explained=(found.x_loading**2).sum(1) * reciprocal(squares.x.sum()),
+        y_explained=(found.y_loading**2).sum(1) * reciprocal(squares.y.sum()),
+        converged=(found.converged | (found.score_norm == 0)) & jnp.isfinite(found.score_norm),
         schema=schema,
     )
 
 
 @standard_promotion
-def predict(model: PLS, x: Any, components: Any = None) -> Array:
-    """`x @ coef + intercept`, from all components or from the first `components`.
+def predict(model: PLS, x: Table, components: int | Array | None = None) -> Array:
+    """Predict `x @ coef + intercept`, from all components or from the first few.
 
-    x is (rows, features) or one row, and the result is shaped like the y of training.
+    Args:
+        model: A fitted model.
+        x: The inputs, (rows, features), or a single row.
+        components: The number of components to use, which may be traced. None uses all.
+
+    Returns:
+        (rows, targets), or (rows,) if the model was fitted to a 1-D y. For a single row, the first
+        axis is dropped.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = pls.fit(x, y, components=2)
+    >>> [round(value, 3) for value in pls.predict(model, x).tolist()]
+    [8.0, 9.0, 13.0, 13.0]
     """
     model = model if components is None else truncate(model, components)
     predicted = _affine(model.schema.check(x), model.coef, model.intercept)
@@ -89,15 +109,44 @@ def predict(model: PLS, x: Any, components: Any = None) -> Array:
 
 
 @standard_promotion
-def scores(model: PLS, x: Any) -> Array:
-    """`(x - x_mean) @ rotations`: the coordinates (rows, components) of x, or of one row."""
+def scores(model: PLS, x: Table) -> Array:
+    """Project x onto the components: `(x - x_mean) @ rotations`.
+
+    Args:
+        model: A fitted model.
+        x: The inputs, (rows, features), or a single row.
+
+    Returns:
+        The scores, (rows, components), or (components,) for a single row.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = pls.fit(x, y, components=2)
+    >>> pls.scores(model, x).shape
+    (4, 2)
+    """
     projected = dot(model.schema.check(x) - model.x_mean, model.rotations)
     return projected[0] if model.schema.is_row(x) else projected
 
 
 @standard_promotion
-def truncate(model: PLS, components: Any) -> PLS:
-    """The model of the first `components`, which may be traced. The rest become zeros."""
+def truncate(model: PLS, components: int | Array) -> PLS:
+    """Keep only the first few components of a model, without refitting.
+
+    Args:
+        model: A fitted model.
+        components: The number to keep, from 0 to the number fitted. It may be traced.
+
+    Returns:
+        A model with the same shapes, whose later components are zeros. Its `coef` and `intercept`
+        are those of a fit with that many components.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = pls.fit(x, y, components=2)
+    >>> float(pls.truncate(model, 0).intercept)  # the mean of y
+    10.75
+    """
     fitted = model.rotations.shape[1]
     if not checks.traced(components):
         checks.count("components", np.asarray(components).tolist(), least=0)
@@ -109,7 +158,25 @@ def truncate(model: PLS, components: Any) -> PLS:
 @standard_promotion
 @jax.jit
 def coefficients(model: PLS) -> tuple[Array, Array]:
-    """`coef` and `intercept` for 0, 1, ... and all components, stacked along a first axis."""
+    """Compute `coef` and `intercept` for every number of components, from zero to all.
+
+    With k components, `coef = rotations[:, :k] @ y_loadings[:, :k].T` and
+    `intercept = y_mean - x_mean @ coef`.
+
+    Args:
+        model: A fitted model.
+
+    Returns:
+        The coefficients (components + 1, features, targets) and the intercepts
+        (components + 1, targets). The last axis is dropped if the model was fitted to a 1-D y.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = pls.fit(x, y, components=2)
+    >>> coefs, intercepts = pls.coefficients(model)
+    >>> coefs.shape, intercepts.shape
+    ((3, 2), (3,))
+    """
     models = jax.vmap(_truncate, (None, 0))(model, jnp.arange(model.rotations.shape[1] + 1))
     return models.coef, models.intercept
 
@@ -119,15 +186,16 @@ def _truncate(model: PLS, components: Array) -> PLS:
     kept = jnp.arange(model.rotations.shape[1]) < components
     names = "x_weights", "rotations", "x_loadings", "y_loadings", "x_explained", "y_explained"
     cut = {name: jnp.where(kept, getattr(model, name), 0) for name in names}
-    line = _regression(
+    regression = _regression(
         cut["rotations"], cut["y_loadings"], model.x_mean, model.y_mean, model.schema
     )
-    return dataclasses.replace(model, **cut, **line)
+    return dataclasses.replace(model, **cut, **regression)
 
 
 def _regression(
     rotations: Array, y_loadings: Array, x_mean: Array, y_mean: Array, schema: Schema
 ) -> dict[str, Array]:
+    """The `coef` and `intercept` fields of a `PLS`."""
     coef = dot(rotations, y_loadings.T)
     return {"coef": schema.shaped(coef), "intercept": schema.shaped(y_mean - dot(x_mean, coef))}
 

@@ -1,7 +1,6 @@
 """Held-out error for every number of components, and cross-validation to choose one."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,66 +12,122 @@ from jdbn.core.linalg import dot, inner
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
+from jdbn.core.types import Table
 from jdbn.data import convert, frames
 from jdbn.data.schema import Schema
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
-from jdbn.pls.rows import Rows, checked_weights, paired, total, training_rows
+from jdbn.pls.rows import Rows, checked_rows, checked_weights, sum_over_rows, training_rows
 
 
 @pytree
 class CrossValidation:
-    """`rmse[k]` is the held-out error with k components, in y's units; `best` is its argmin."""
+    """The result of `cross_validate`.
+
+    Attributes:
+        rmse: (components + 1,). `rmse[k]` is the held-out error with k components, in y's units.
+        best: The number of components with the lowest `rmse`.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> result = pls.cross_validate(x, y, components=2, folds=4)
+    >>> result.rmse.shape, int(result.best)
+    ((3,), 2)
+    """
 
     rmse: Array
     best: Array
 
 
 @standard_promotion
-def errors(model: PLS, x: Any, y: Any, *, weights: Any = None) -> Array:
-    """The mean squared error over rows and targets with 0, 1, ... and all components.
+def errors(model: PLS, x: Table, y: Table, *, weights: Table | None = None) -> Array:
+    """Compute the mean squared error for every number of components, from zero to all.
 
-    The result is (components + 1,). Rows count by `weights`, and one of weight zero may hold
-    NaN. No prediction is stored, so the memory needed does not grow with the rows.
+    Entry k is `Σ_i w_i ‖y_i - ŷ_ik‖² / (targets Σ_i w_i)`, where `ŷ_ik` predicts row i from k
+    components. No predictions are stored, so the working memory does not grow with the rows.
+
+    Args:
+        model: A fitted model.
+        x: The inputs, (rows, features).
+        y: The targets, (rows, targets) or (rows,).
+        weights: Row weights, (rows,). A row of weight zero is left out, and may hold NaN.
+
+    Returns:
+        The errors, (components + 1,), in the squared units of y.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> model = pls.fit(x, y, components=2)
+    >>> [round(error, 2) for error in pls.errors(model, x, y).tolist()]
+    [5.19, 0.27, 0.0]
     """
-    weights = checked_weights(weights, x, y)
-    targets = convert.table("y", model.schema.paired(x, y), weights, training=False)
+    checked = checked_weights(weights, x, y)
+    targets = convert.table("y", model.schema.paired(x, y), checked, training=False)
     if targets.shape[1] != len(model.y_mean) or not len(targets):
         raise ValueError(f"y has shape {targets.shape}: give rows of {len(model.y_mean)} targets")
-    return _errors(model, paired(model.schema.check(x, used=weights), targets, weights))
+    return _errors(model, checked_rows(model.schema.check(x, used=checked), targets, checked))
 
 
 @standard_promotion
 def cross_validate(
-    x: Any, y: Any, components: int, *, folds: Any = 5, weights: Any = None, scale: bool = False
+    x: Table,
+    y: Table,
+    components: int,
+    *,
+    folds: int | Table = 5,
+    weights: Table | None = None,
+    scale: bool = False,
 ) -> CrossValidation:
-    """Score 0 to `components` components on rows that each fit, and its centring, left out.
+    """Cross-validate every number of components, from zero to `components`.
 
-    `folds` is a number of blocks of consecutive rows, up to the number of rows for
-    leave-one-out, or a label (rows,) for each row's fold. Other arguments are `fit`'s.
+    Each fold is predicted by a model whose components, centring and scaling all come from the other
+    folds. The squared errors of all folds are pooled before the root is taken.
+
+    Reference: Stone (1974), "Cross-validatory choice and assessment of statistical predictions".
+
+    Args:
+        x: The inputs, (rows, features).
+        y: The targets, (rows, targets) or (rows,).
+        components: The largest number of components to try.
+        folds: Either a number of blocks of consecutive rows, or a fold label for each row, (rows,).
+            `folds=len(x)` is leave-one-out. It must not be traced.
+        weights: Row weights, (rows,), for both the fits and the errors. A row of weight zero is
+            left out, and may hold NaN.
+        scale: Whether to give every column of x and y unit variance in each fit.
+
+    Returns:
+        The held-out RMSE for each number of components, and the best number.
+
+    >>> from jdbn import pls
+    >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
+    >>> int(pls.cross_validate(x, y, components=2, folds=4).best)
+    2
     """
     checks.count("components", components)
     frames.require_same_rows(x=x, folds=folds)
     rows, schema = training_rows(x, y, weights)
-    fold, count = _assign(folds, rows)
+    fold, count = _assign_folds(folds, rows)
     return _cross_validate(rows, schema, fold, count, components, bool(scale))
 
 
-def _assign(folds: Any, rows: Rows) -> tuple[Array, int]:
-    """Each row's fold, and the number of folds."""
+def _assign_folds(folds: int | Table, rows: Rows) -> tuple[Array, int]:
+    """Return the index of each row's fold, and the number of folds."""
     if checks.traced(folds):
         raise ValueError("folds is traced: close over it, or make it a static argument")
     known = rows.weights is not None and not checks.traced(rows.weights)
     used = np.asarray(rows.weights) > 0 if known else np.ones(len(rows.x), bool)
-    if np.ndim(folds) == 0:
+    given = np.asarray(folds)
+    if given.ndim == 0:
         checks.count("folds", folds, least=2)
-        if folds > len(used) or used.sum() < 2:
-            raise ValueError(f"folds={folds}, for {used.sum()} rows: give more rows or fewer folds")
-        place = jnp.cumsum(rows.weight() > 0)
-        size, extra = jnp.divmod(place[-1], folds)
-        ends = jnp.cumsum(size + (jnp.arange(folds) < extra))
-        return jnp.searchsorted(ends, place), folds
-    labels, fold = np.unique(folds, return_inverse=True)
+        count = int(given)
+        if count > len(used) or used.sum() < 2:
+            raise ValueError(f"folds={count}, for {used.sum()} rows: give more rows or fewer folds")
+        # Only rows of positive weight count towards the size of a fold.
+        position = jnp.cumsum(rows.weights_or_ones() > 0)
+        size, extra = jnp.divmod(position[-1], count)
+        ends = jnp.cumsum(size + (jnp.arange(count) < extra))
+        return jnp.searchsorted(ends, position), count
+    labels, fold = np.unique(given, return_inverse=True)
     if fold.shape != used.shape or len(np.unique(fold[used])) < 2:
         raise ValueError(f"folds must label each of the {len(used)} rows, with at least two labels")
     return jnp.asarray(fold), len(labels)
@@ -82,35 +137,40 @@ def _assign(folds: Any, rows: Rows) -> tuple[Array, int]:
 def _cross_validate(
     rows: Rows, schema: Schema, fold: Array, folds: int, components: int, scale: bool
 ) -> CrossValidation:
-    def share_of_error(index: Array) -> Array:
-        held_out = jnp.where(fold == index, rows.weight(), 0)
-        kept = rows._replace(weights=rows.weight() - held_out)
-        model = fit_rows(kept, schema, components, scale)
+    weights = rows.weights_or_ones()
+
+    def weighted_fold_error(index: Array) -> Array:
+        held_out = jnp.where(fold == index, weights, 0)
+        training = rows._replace(weights=weights - held_out)
+        model = fit_rows(training, schema, components, scale)
         return held_out.sum() * _errors(model, rows._replace(weights=held_out))
 
-    rmse = jnp.sqrt(lax.map(share_of_error, jnp.arange(folds)).sum(0) / rows.weight().sum())
+    rmse = jnp.sqrt(lax.map(weighted_fold_error, jnp.arange(folds)).sum(0) / weights.sum())
     return CrossValidation(rmse, jnp.argmin(rmse))
 
 
 @jax.jit
 def _errors(model: PLS, rows: Rows) -> Array:
-    # An expansion loses digits where the error is far below its anchor's, so anchor at the least.
-    anchor = jnp.argmin(_expand(model, rows, len(model.converged)))
-    squares = jnp.maximum(_expand(model, rows, anchor), 0)
-    return squares * reciprocal(rows.weight().sum() * rows.y.shape[1])
+    # `_squared_errors` suffers cancellation for errors far below that of its reference model. So
+    # a first pass finds the best number of components, and a second uses that as the reference.
+    best = jnp.argmin(_squared_errors(model, rows, len(model.converged)))
+    squares = jnp.maximum(_squared_errors(model, rows, best), 0)
+    return squares * reciprocal(rows.weights_or_ones().sum() * rows.y.shape[1])
 
 
-def _expand(model: PLS, rows: Rows, anchor: Array | int) -> Array:
-    """`‖E - Σ_j d_j t_j q_jᵀ‖²` for every count, about the residual E of `anchor` components.
+def _squared_errors(model: PLS, rows: Rows, reference: Array | int) -> Array:
+    """Compute the weighted sum of squared errors for every number of components, in one pass.
 
-    `d_j` is 1 for a component that the count adds to the anchor's, and -1 for one that it drops.
+    Let E be the residual with `reference` components, t the scores and q the y-loadings. The error
+    with k components is `‖E - Σ_j d_j t_j q_jᵀ‖²`, where `d_j` is 1 for a component that k adds to
+    the reference, -1 for one that it drops, and otherwise 0. We expand this quadratic in d.
     """
     q, index = model.y_loadings, jnp.arange(len(model.converged))
 
     def term(chunk: Rows) -> tuple[Array, Array, Array]:
-        weight = chunk.weight()[:, None]
-        t = dot(chunk.cleared(chunk.x) - model.x_mean, model.rotations)
-        residual = chunk.cleared(chunk.y) - model.y_mean - dot(t * (index < anchor), q.T)
+        weight = chunk.weights_or_ones()[:, None]
+        t = dot(chunk.masked(chunk.x) - model.x_mean, model.rotations)
+        residual = chunk.masked(chunk.y) - model.y_mean - dot(t * (index < reference), q.T)
         weighted = weight * t
         return (
             (weight * residual**2).sum(),
@@ -118,6 +178,6 @@ def _expand(model: PLS, rows: Rows, anchor: Array | int) -> Array:
             inner(weighted, t),
         )
 
-    square, slope, overlap = total(term, rows)
-    d = jnp.tri(len(index) + 1, len(index), -1, dtype=q.dtype) - (index < anchor)
-    return square - 2 * dot(d, slope) + (dot(d, overlap * dot(q.T, q)) * d).sum(1)
+    constant, linear, score_gram = sum_over_rows(term, rows)
+    d = jnp.tri(len(index) + 1, len(index), -1, dtype=q.dtype) - (index < reference)
+    return constant - 2 * dot(d, linear) + (dot(d, score_gram * dot(q.T, q)) * d).sum(1)
