@@ -1,11 +1,11 @@
-"""Contrastive divergence: the gradient, and one step along it.
+"""Contrastive divergence: the gradient estimate, and one update of the parameters.
 
 Hinton, "Training Products of Experts by Minimizing Contrastive Divergence" (2002).
 """
 
 from dataclasses import replace
-from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,10 +15,13 @@ from jdbn.core import checks
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import cast, pytree
-from jdbn.rbm.model import RBM, downward, gibbs, hidden_mean, sample_hidden, states
+from jdbn.core.types import Table
+from jdbn.rbm.model import RBM, gibbs, hidden_mean, sample_hidden, states, visible_preactivation
 from jdbn.rbm.settings import CD
 from jdbn.rbm.units import Masked, adapted
 
+# Below this many rows · visible · hidden, copying a transpose takes less time than the fixed
+# overhead of XLA's CPU product with a transposed left operand.
 _SMALL_PRODUCT = 2**22
 
 Triple = tuple[Array, Array, Array]
@@ -27,10 +30,18 @@ Triple = tuple[Array, Array, Array]
 
 @pytree
 class CDState:
-    """What one CD step hands to the next.
+    """The state that one `cd_step` passes to the next. `cd_init` makes the first.
 
-    `chain` is None unless CD is persistent, `factors` unless it has a variable rate, and
-    `velocity` if nothing reads it.
+    Attributes:
+        params: The current RBM.
+        velocity: The last update of `(w, a, b)`. None if the config's `momentum` and
+            `variable_rate` are both None.
+        chain: The visible states of the persistent chains, (rows, visible), or None.
+        factors: The factors of a `VariableRate` for `(w, a, b)`, or None.
+
+    >>> params = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> cd_init(params, [[1, 0, 1]], CD(persistent=True)).chain.tolist()
+    [[1.0, 0.0, 1.0]]
     """
 
     params: RBM
@@ -40,71 +51,117 @@ class CDState:
 
 
 @standard_promotion
-def cd_gradient(key: Array, params: RBM, v: Any, k: int = 1) -> RBM:
-    """The CD-k estimate of the gradient of the mean log-likelihood of `v`, shaped like `params`.
+def cd_gradient(key: Array, params: RBM, v: Table, k: int = 1) -> RBM:
+    """The CD-k estimate of the gradient of the mean log-likelihood of `v`.
 
-    `∂/∂w = <v h> on the data - <v h> after k Gibbs steps`, and likewise for the biases.
+    `∂/∂w = <v h>_data - <v h>_k`, where the second mean is over the states after `k` Gibbs steps
+    from the data. The biases' gradients are the same differences of `<v>` and `<h>`.
+
+    Hinton, "Training Products of Experts by Minimizing Contrastive Divergence" (2002).
+
+    Args:
+        key: A JAX random key.
+        params: The RBM.
+        v: Visible states, (rows, visible), or one row.
+        k: The number of Gibbs steps.
+
+    Returns:
+        An `RBM` whose `w`, `a` and `b` hold the gradient. Add it to raise the likelihood.
+
+    >>> params = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> cd_gradient(jax.random.key(0), params, [[1, 0, 1]])
+    RBM(w=float32[3, 2], a=float32[3], b=float32[2])
     """
     checks.count("k", k)
     v = _batch(params, v)
-    w, a, b = _contrast(params, v, _fantasy(key, params, v, k)[0], _even_shares(v))
+    w, a, b = _gradient(params, v, _negative_phase(key, params, v, k)[0], _equal_shares(v))
     return replace(params, w=w, a=a, b=b)
 
 
 @standard_promotion
-def cd_init(params: RBM, v: Any, config: CD) -> CDState:
-    """The state before the first `cd_step`. Persistent chains start at the batch `v`."""
+def cd_init(params: RBM, v: Table, config: CD) -> CDState:
+    """The state before the first `cd_step`.
+
+    Args:
+        params: The RBM to start from.
+        v: A batch, (rows, visible). If CD is persistent, one chain starts at each row.
+        config: The settings that `cd_step` will be given.
+
+    Returns:
+        A `CDState` with zero velocity.
+
+    >>> params = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> cd_init(params, [[1, 0, 1]], CD()).velocity[2].tolist()
+    [0.0, 0.0]
+    """
     triple = params.w, params.a, params.b
     chain = _batch(params, v) if config.persistent else None
     factors = None if config.variable_rate is None else jax.tree.map(jnp.ones_like, triple)
-    forgets = config.momentum is None and factors is None
-    return CDState(
-        params, None if forgets else jax.tree.map(jnp.zeros_like, triple), chain, factors
-    )
+    needs_velocity = config.momentum is not None or factors is not None
+    velocity = jax.tree.map(jnp.zeros_like, triple) if needs_velocity else None
+    return CDState(params, velocity, chain, factors)
 
 
 @standard_promotion
 def cd_step(
-    key: Array, state: CDState, v: Any, config: CD, shares: Array | None = None
+    key: Array, state: CDState, v: Table, config: CD, shares: Array | None = None
 ) -> tuple[CDState, Array]:
-    """One update from the batch `v`, and each visible unit's squared reconstruction error.
+    """One update of contrastive divergence on the batch `v`. `CD` gives the update rule.
 
-    `shares` weighs the rows, by default at `1 / rows` each. To follow the schedules of `config`,
-    pass `config.at(progress)`.
+    Args:
+        key: A JAX random key.
+        state: The result of `cd_init`, or of the previous step.
+        v: The batch, (rows, visible). Persistent CD needs one row for each chain.
+        config: The settings. To follow their schedules, pass `config.at(progress)`.
+        shares: Each row's weight in the gradient, (rows,), by default `1 / rows`.
+
+    Returns:
+        The new state, and each visible unit's mean squared reconstruction error, (visible,).
+
+    >>> params = RBM(jnp.zeros((3, 2)), jnp.zeros(3), jnp.zeros(2))
+    >>> state = cd_init(params, [[1, 0, 1]], CD())
+    >>> state, error = cd_step(jax.random.key(0), state, [[1, 0, 1]], CD())
+    >>> error.tolist()
+    [0.25, 0.25, 0.25]
     """
     params, v = state.params, _batch(state.params, v)
-    shares = _even_shares(v) if shares is None else shares
-    thinned = _thinned(random.fold(key, 4), params, len(v), config.dropout)
-    fantasy, reconstruction = _fantasy(key, thinned, v, config.k)
-    if state.chain is not None:  # of the chain from the data, only its first step is computed
+    shares = _equal_shares(v) if shares is None else shares
+    if jnp.shape(shares) != (len(v),):
+        raise ValueError(
+            f"shares has shape {jnp.shape(shares)}: give one for each of {len(v)} rows"
+        )
+    dropped = _with_dropout(random.fold(key, 4), params, len(v), config.dropout)
+    negative, reconstruction = _negative_phase(key, dropped, v, config.k)
+    if state.chain is not None:
+        # This replaces the samples above, so under `jit` only the reconstruction is computed there.
         if len(state.chain) != len(v):
             raise ValueError(f"v has {len(v)} rows: give one for each of {len(state.chain)} chains")
-        fantasy = gibbs(random.fold(key, 3), thinned, state.chain, config.k)
+        negative = gibbs(random.fold(key, 3), dropped, state.chain, config.k)
 
-    w, a, b = _contrast(thinned, v, fantasy, shares)
+    w, a, b = _gradient(dropped, v, negative, shares)
     gradient = w - config.weight_decay * params.w, a, b
     if config.centred:
-        mix = shares * reciprocal(shares.sum())  # a whole batch may have no weight
-        gradient = _centred(gradient, mix @ v, mix @ hidden_mean(params, v))
+        normalised = shares * reciprocal(shares.sum())  # a whole batch may have no weight
+        gradient = _centred(gradient, normalised @ v, normalised @ hidden_mean(params, v))
     (w, a, b), factors = _velocity(state, gradient, config)
-    visible = adapted(params.visible, v, fantasy, shares)
-    hidden = adapted(params.hidden, hidden_mean(params, v), hidden_mean(params, fantasy), shares)
+    visible = adapted(params.visible, v, negative, shares)
+    hidden = adapted(params.hidden, hidden_mean(params, v), hidden_mean(params, negative), shares)
     params = RBM(params.w + w, params.a + a, params.b + b, visible, hidden)
     velocity = None if state.velocity is None else (w, a, b)
-    state = CDState(params, velocity, None if state.chain is None else fantasy, factors)
+    state = CDState(params, velocity, None if state.chain is None else negative, factors)
     return state, (shares[:, None] * (v - reconstruction) ** 2).sum(0)
 
 
-def _batch(params: RBM, v: Any) -> Array:
+def _batch(params: RBM, v: Table) -> Array:
     return jnp.atleast_2d(states("v", v, params.a))
 
 
-def _even_shares(v: Array) -> Array:
+def _equal_shares(v: Array) -> Array:
     return jnp.full(len(v), 1 / len(v), v.dtype)
 
 
-def _thinned(key: Array, params: RBM, rows: int, dropout: float | None) -> RBM:
-    """`params` with its own hidden units dropped for each row."""
+def _with_dropout(key: Array, params: RBM, rows: int, dropout: float | None) -> RBM:
+    """`params` with an independent dropout mask on the hidden units for each of `rows` rows."""
     if dropout is None:
         return params
     kept = random.uniform(key, (rows, len(params.b)), params.b.dtype) >= dropout
@@ -112,40 +169,42 @@ def _thinned(key: Array, params: RBM, rows: int, dropout: float | None) -> RBM:
     return replace(params, hidden=Masked(params.hidden, mask))
 
 
-def _fantasy(key: Array, params: RBM, v: Array, k: int) -> tuple[Array, Array]:
-    """The visible states `k` Gibbs steps from `v`, and their mean at the first step."""
-    pre = downward(params, sample_hidden(random.fold(key, 0), params, v))
-    fantasy = params.visible.sample(random.fold(key, 1), pre)
+def _negative_phase(key: Array, params: RBM, v: Array, k: int) -> tuple[Array, Array]:
+    """The visible states `k` Gibbs steps from `v`, and the mean reconstruction after one step."""
+    pre = visible_preactivation(params, sample_hidden(random.fold(key, 0), params, v))
+    negative = params.visible.sample(random.fold(key, 1), pre)
     if k > 1:
-        fantasy = gibbs(random.fold(key, 2), params, fantasy, k - 1)
-    return fantasy, params.visible.mean(pre)
+        negative = gibbs(random.fold(key, 2), params, negative, k - 1)
+    return negative, params.visible.mean(pre)
 
 
-def _contrast(params: RBM, v: Array, fantasy: Array, shares: Array) -> Triple:
-    """The data's statistics minus the fantasies', with one matrix product for both."""
+def _gradient(params: RBM, v: Array, negative: Array, shares: Array) -> Triple:
+    """The statistics of the data minus those of the negative samples, in one matrix product."""
+    chex.assert_shape([v, negative], (len(shares), len(params.a)))
     share = shares[:, None]
-    h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, fantasy)])
-    # The biases' sums are products too, since under `vmap` XLA's reductions are slower.
+    h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, negative)])
+    # The biases' sums are written as products, which XLA runs faster than reductions under `vmap`.
     b = jnp.ones(len(h), h.dtype) @ h
     if v.size * h.shape[1] >= _SMALL_PRODUCT:
-        return jnp.concatenate([v, fantasy]).T @ h, shares @ (v - fantasy), b
-    # XLA's CPU product is slow to start on a transposed left operand, so a small one is copied.
-    both = jnp.concatenate([v.T, fantasy.T], 1)
+        return jnp.concatenate([v, negative]).T @ h, shares @ (v - negative), b
+    both = jnp.concatenate([v.T, negative.T], 1)
     return both @ h, both @ jnp.concatenate([shares, -shares]), b
 
 
 def _centred(gradient: Triple, v: Array, h: Array) -> Triple:
-    """The step of the same RBM written in states less the means `v` and `h`, in plain terms.
+    """The gradient of the centred RBM, converted back to the uncentred parameters.
 
+    The centred RBM subtracts the offsets `v` and `h` from its visible and hidden states.
     Melchior, Fischer and Wiskott, "How to Center Deep Boltzmann Machines" (2016).
     """
     w, a, b = gradient
+    chex.assert_shape(w, (len(v), len(h)))
     w = w - jnp.outer(v, b) - jnp.outer(a, h)
     return w, a - w @ h, b - v @ w
 
 
 def _velocity(state: CDState, gradient: Triple, config: CD) -> tuple[Triple, Triple | None]:
-    """The next update, and the factors that scaled its rate."""
+    """The next update of `(w, a, b)`, and the new factors of the variable rate, if there is one."""
     factors = None
     if config.variable_rate is not None:
         factors = jax.tree.map(config.variable_rate.next, state.factors, gradient, state.velocity)

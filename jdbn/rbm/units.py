@@ -1,8 +1,9 @@
-"""Unit types: what a layer of an RBM holds, given the input `pre` that reaches it."""
+"""Unit types: the distribution of a layer's states, given its pre-activations `pre`."""
 
 from dataclasses import replace
-from typing import Any, Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -10,37 +11,109 @@ from jax import Array
 from jdbn import random
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Scalar
 
-_GAINS = 0.1, 10.0  # the rule divides by gain², so a gain near zero would jump without bound
+# Gains stay within a factor of ten of one. Their update divides by gain², so it would be unbounded
+# near zero, and a very large gain would turn the sigmoid into a step.
+_GAIN_RANGE = 0.1, 10.0
 
 
 class Units(Protocol):
-    """A unit type: any `pytree` with these three methods, each acting unit by unit.
+    """The protocol of a unit type: a `pytree` with `init`, `mean` and `sample`.
 
-    It may also have:
+    The methods act on each unit independently. A type may also follow any of these protocols of
+    `jdbn.rbm.units`:
 
-    - `energy(state, bias)` and `free_energy(drive, bias)`, for the energies and likelihoods;
-    - `bounds`, the pair of values that its states lie between;
-    - `bias(mean, rows)`, the visible biases at which training starts on data of this mean;
-    - `adapt(data, model, shares)`, to learn parameters of its own in each CD step.
+    - `HasEnergy`: `energy(state, bias)` and `free_energy(drive, bias)`, needed for likelihoods.
+    - `Bounded`: `bounds`, the least and the greatest state.
+    - `HasInitialBias`: `bias(mean, rows)`, the visible biases at the start of training.
+    - `Adaptive`: `adapt(data, model, shares)`, to learn parameters of its own in each CD step.
+
+    >>> @pytree
+    ... class Rectified:
+    ...     def init(self, size):
+    ...         return self
+    ...     def mean(self, pre):
+    ...         return jax.nn.relu(pre)
+    ...     def sample(self, key, pre):
+    ...         return self.mean(pre + jax.random.normal(key, pre.shape, pre.dtype))
+    >>> Rectified().mean(jnp.array([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
     """
 
     def init(self, size: int) -> Self:
-        """This type, ready for a layer of `size` units."""
+        """This unit type, with any per-unit parameters created for a layer of `size` units."""
         ...
 
     def mean(self, pre: Array) -> Array:
-        """The expected states. In a DBN this is the activation function."""
+        """The expected states, shaped like `pre`. In a DBN this is the activation function."""
         ...
 
     def sample(self, key: Array, pre: Array) -> Array:
-        """Random states."""
+        """Random states, shaped like `pre`."""
+        ...
+
+
+@runtime_checkable
+class HasEnergy(Protocol):
+    """A unit type that defines an energy. Likelihoods need this of both layers."""
+
+    def energy(self, state: Array, bias: Array) -> Array:
+        """Each unit's term of the energy, leaving out its interaction with the other layer."""
+        ...
+
+    def free_energy(self, drive: Array, bias: Array) -> Array:
+        """`-log Σ exp(drive · state - energy(state, bias))`, summed over each unit's states.
+
+        `drive` is the weighted input from the other layer, without the bias.
+        """
+        ...
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    """A unit type whose states lie in an interval. Training data must lie in it too."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest state."""
+        ...
+
+
+@runtime_checkable
+class HasInitialBias(Protocol):
+    """A unit type that chooses its initial visible biases from the training data."""
+
+    def bias(self, mean: Array, rows: Array) -> Array:
+        """The initial biases, given the data's column means and its number of rows."""
+        ...
+
+
+@runtime_checkable
+class Adaptive(Protocol):
+    """A unit type with parameters of its own, which it learns in each CD step."""
+
+    def adapt(self, data: Array, model: Array, shares: Array) -> Units:
+        """The units after one update.
+
+        `data` and `model` are the layer's states in the positive and the negative phase, both
+        (rows, units). `shares` holds the rows' weights, which sum to about one.
+        """
         ...
 
 
 @pytree
 class Bernoulli:
-    """Binary units, on with probability `sigmoid(pre)`."""
+    """Binary units, which are 1 with probability `sigmoid(pre)`.
+
+    Hinton, "A Practical Guide to Training Restricted Boltzmann Machines" (2010).
+
+    Attributes:
+        bounds: (0, 1). Training data may take any value in between.
+
+    >>> Bernoulli().mean(jnp.zeros(2)).tolist()
+    [0.5, 0.5]
+    """
 
     bounds = (0.0, 1.0)
 
@@ -54,11 +127,11 @@ class Bernoulli:
         return (random.uniform(key, pre.shape, pre.dtype) < self.mean(pre)).astype(pre.dtype)
 
     def bias(self, mean: Array, rows: Array) -> Array:
-        """The log-odds of `mean`, with half a row added on each side to keep them finite."""
+        """The log-odds of `mean`. Adding half a count of each state keeps them finite."""
         return jnp.log((rows * mean + 0.5) / (rows * (1 - mean).clip(0) + 0.5))
 
     def energy(self, state: Array, bias: Array) -> Array:
-        """Each unit's own term of the energy."""
+        """Each unit's term of the energy, leaving out its interaction with the other layer."""
         return -bias * state
 
     def free_energy(self, drive: Array, bias: Array) -> Array:
@@ -68,7 +141,13 @@ class Bernoulli:
 
 @pytree
 class Gaussian:
-    """Real units, normal about `pre` with variance one: standardise their data."""
+    """Real-valued units, `pre + N(0, 1)`. Their variance is fixed, so standardise their data.
+
+    Hinton, "A Practical Guide to Training Restricted Boltzmann Machines" (2010).
+
+    >>> Gaussian().mean(jnp.array([-1.0, 2.0])).tolist()
+    [-1.0, 2.0]
+    """
 
     def init(self, size: int) -> Self:
         return self
@@ -80,7 +159,7 @@ class Gaussian:
         return pre + random.normal(key, pre.shape, pre.dtype)
 
     def energy(self, state: Array, bias: Array) -> Array:
-        """Each unit's own term of the energy."""
+        """Each unit's term of the energy, leaving out its interaction with the other layer."""
         return (state - bias) ** 2 / 2
 
     def free_energy(self, drive: Array, bias: Array) -> Array:
@@ -92,16 +171,26 @@ class Gaussian:
 class Continuous:
     """Bounded real units, `low + (high - low) · sigmoid(gain · (pre + noise · N(0, 1)))`.
 
-    Each unit learns its gain by `Δgain = rate · (<s²> on the data - <s²> on the model) / gain²`,
-    within 0.1 to 10. Their `mean` is the state with no noise. They define no energy.
+    Each unit learns its gain by `Δgain = rate · (<s²>_data - <s²>_model) / gain²`, where `s` is its
+    state. `mean` returns the state without noise. These units define no energy.
 
     Chen and Murray, "Continuous Restricted Boltzmann Machine with an Implementable Training
     Algorithm" (2003).
+
+    Attributes:
+        noise: The standard deviation of the noise that is added to the pre-activations.
+        rate: The learning rate of the gains.
+        gain: The initial gain, or after `init` one for each unit. Training keeps it in [0.1, 10].
+        low: The lower bound of the states.
+        high: The upper bound of the states.
+
+    >>> Continuous(low=0.0, high=4.0).mean(jnp.zeros(2)).tolist()
+    [2.0, 2.0]
     """
 
     noise: float = 0.2
     rate: float = 0.1
-    gain: Any = 1.0
+    gain: Scalar = 1.0
     low: float = static(-1.0)
     high: float = static(1.0)
 
@@ -127,16 +216,16 @@ class Continuous:
         return self.mean(pre + noise.astype(pre.dtype))
 
     def adapt(self, data: Array, model: Array, shares: Array) -> Self:
-        """These units with their gains moved by one step."""
+        """These units after one update of their gains."""
         gain = self.gain + self.rate * (shares @ (data**2 - model**2)) / self.gain**2
-        return replace(self, gain=jnp.clip(gain, *_GAINS).astype(self.gain.dtype))
+        return replace(self, gain=jnp.clip(gain, *_GAIN_RANGE).astype(jnp.result_type(self.gain)))
 
 
 @pytree
 class Masked:
-    """Units that are held at zero where `mask` is zero: padding, or dropout."""
+    """`units` whose states are multiplied by `mask`, to switch off padding or apply dropout."""
 
-    units: Any
+    units: Units
     mask: Array
 
     def init(self, size: int) -> "Masked":
@@ -152,6 +241,13 @@ class Masked:
         return Masked(adapted(self.units, data, model, shares), self.mask)
 
 
-def adapted(units: Any, data: Array, model: Array, shares: Array) -> Any:
-    """`units` after learning from states driven by the data and by the model, if they learn."""
-    return units.adapt(data, model, shares) if hasattr(units, "adapt") else units
+def unmasked(units: Units) -> Units:
+    """The unit type inside a `Masked`, or `units` itself if it has no mask."""
+    return units.units if isinstance(units, Masked) else units
+
+
+def adapted(units: Units, data: Array, model: Array, shares: Array) -> Units:
+    """`units` after one update of their own parameters, or unchanged if they are not `Adaptive`."""
+    chex.assert_equal_shape([data, model])
+    chex.assert_shape(shares, (len(data),))
+    return units.adapt(data, model, shares) if isinstance(units, Adaptive) else units

@@ -176,3 +176,9 @@ def test_a_persistent_step_needs_a_row_for_each_chain(tiny):
 def test_bad_settings_are_named(make, name, value):
     with pytest.raises(ValueError, match=name):
         make(**{name: value})
+
+
+def test_a_step_needs_one_share_for_each_row():
+    state = rbm.cd_init(rbm.init(KEY, 4, 2), ROWS, CD())
+    with pytest.raises(ValueError, match="one for each of 3 rows"):
+        rbm.cd_step(KEY, state, ROWS, CD(), jnp.ones(2))

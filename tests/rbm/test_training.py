@@ -16,7 +16,7 @@ from jdbn.core.tree import take
 KEY = jax.random.key(0)
 CONFIG = CD(epochs=60, batch_size=32, learning_rate=0.3)
 START = rbm.init(KEY, 6, 4, scale=0.1)
-# Not persistent: such chains seldom cross between two sharp patterns, and misjudge their shares.
+# Not persistent: such chains seldom cross between two sharp patterns, and misestimate their odds.
 VARIED = replace(
     CONFIG,
     k=2,
