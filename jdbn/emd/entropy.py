@@ -2,26 +2,38 @@
 
 import math
 from functools import partial
-from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
+from jdbn.core.types import Table
 from jdbn.emd.parts import signals
 
-_MAX_ORDER = 9
-_CELLS = 2**20  # of the histograms and patterns held at once
+_MAX_ORDER = 9  # a histogram has order! bins: 362,880 at 9, and 3.6 million at 10
+_BATCH_ELEMENTS = 2**20  # histogram bins plus patterns held at once: 4 MB of int32
 
 
 @standard_promotion
-def permutation_entropy(x: Any, order: int = 6, delay: int = 1) -> Array:
-    """The entropy of a signal's ordinal patterns, from 0 (monotone) to 1 (Bandt and Pompe, 2002).
+def permutation_entropy(x: Table, order: int = 6, delay: int = 1) -> Array:
+    """The normalised entropy of a signal's ordinal patterns.
 
-    H = -Σ p log p / log(order!), where p is the share of times t at which x[t], x[t + delay], ...
-    rank in each order. Of equal values, the earlier ranks lower. Maps (..., samples) to (...).
+    `H = -Σ p log p / log(order!)`, where `p` is the relative frequency of each ranking of the
+    `order` values `x[t], x[t + delay], ...`. Of two equal values, the earlier ranks lower.
+
+    Bandt and Pompe, "Permutation Entropy: A Natural Complexity Measure for Time Series" (2002).
+
+    Args:
+        x: Signals, (..., samples), with time on the last axis.
+        order: The number of values in a pattern, from 2 to 9.
+        delay: The number of samples between consecutive values of a pattern.
+
+    Returns:
+        One entropy for each signal, of shape (...): 0 if it is monotone, and 1 if all patterns are
+        equally frequent.
 
     >>> round(float(permutation_entropy([4, 7, 9, 10, 6, 11, 3], order=2)), 3)
     0.918
@@ -32,7 +44,7 @@ def permutation_entropy(x: Any, order: int = 6, delay: int = 1) -> Array:
 
 
 def check_patterns(order: int, delay: int, samples: int) -> None:
-    """Require patterns that can be counted, and that fit in `samples`."""
+    """Require a valid `order` and `delay`, whose pattern fits in a signal of `samples` samples."""
     checks.count("order", order, 2)
     checks.count("delay", delay)
     if order > _MAX_ORDER:
@@ -46,20 +58,21 @@ def check_patterns(order: int, delay: int, samples: int) -> None:
 
 @partial(jax.jit, static_argnames=("order", "delay"))
 def _entropies(x: Array, order: int, delay: int) -> Array:
-    kinds = math.factorial(order)
+    bins = math.factorial(order)
 
     def entropy(signal: Array) -> Array:
         codes = _patterns(signal, order, delay)
-        counts = jnp.bincount(codes, length=kinds).astype(x.dtype)
+        counts = jnp.bincount(codes, length=bins).astype(x.dtype)
         nats = (counts * jnp.log(len(codes) / jnp.maximum(counts, 1))).sum() / len(codes)
-        return jnp.where(jnp.isfinite(signal).all(), nats.clip(0) / math.log(kinds), jnp.nan)
+        return jnp.where(jnp.isfinite(signal).all(), nats.clip(0) / math.log(bins), jnp.nan)
 
-    batch = max(1, _CELLS // (kinds + x.shape[-1]))
+    batch = max(1, _BATCH_ELEMENTS // (bins + x.shape[-1]))
     return lax.map(entropy, x.reshape(-1, x.shape[-1]), batch_size=batch).reshape(x.shape[:-1])
 
 
 def _patterns(x: Array, order: int, delay: int) -> Array:
-    """Each pattern's Lehmer code: digit i counts the later values that are below value i."""
+    """Number each pattern by its Lehmer code, whose digit i counts later values below value i."""
+    chex.assert_rank(x, 1)
     length = len(x) - (order - 1) * delay
     lags = [x[i * delay :][:length] for i in range(order)]
     code = jnp.zeros(length, jnp.int32)

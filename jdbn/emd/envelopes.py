@@ -1,5 +1,6 @@
 """A signal's extrema, and the envelopes through them. Signals have shape (samples, series)."""
 
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -8,6 +9,7 @@ from jdbn.emd.spline import Knot, slots, spline
 
 def local_mean(x: Array) -> tuple[Array, Array]:
     """The mean of the upper and lower envelopes, and which series have three extrema or more."""
+    chex.assert_rank(x, 2)
     up, down = directions(x)
     # The lower envelope is minus the upper envelope of -x, so one pass builds both.
     peaks = jnp.hstack([up[:-1] & down[1:], down[:-1] & up[1:]])
@@ -22,27 +24,31 @@ def local_mean(x: Array) -> tuple[Array, Array]:
 
 
 def directions(x: Array) -> tuple[Array, Array]:
-    """Which steps rise, and which fall. A level step goes the way of the nearest that is not.
+    """Which steps between samples rise, and which fall: two masks, (samples - 1, series).
 
-    So a flat top has one maximum, at its middle, and a staircase has none.
+    A flat step takes the direction of the nearest step that is not flat. So a plateau has one
+    maximum, at its middle, and a staircase has none.
     """
     steps = jnp.arange(len(x) - 1)
 
-    def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        # `lead` is the direction times one plus the distance it came from, and 0 until known.
-        reach, lead = state
-        for other in (jnp.take(lead, steps + by, 0, mode="clip") for by in (-reach, reach)):
-            other += jnp.sign(other) * reach
-            lead = jnp.where((lead == 0) | (other != 0) & (abs(other) < abs(lead)), other, lead)
-        return 2 * reach, lead
+    def propagate(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # `nearest` is ±(1 + the distance to the nearest non-flat step), with that step's sign, or 0
+        # if none has been found yet. Each iteration doubles the distance searched.
+        stride, nearest = state
+        for other in (jnp.take(nearest, steps + by, 0, mode="clip") for by in (-stride, stride)):
+            other += jnp.sign(other) * stride
+            nearest = jnp.where(
+                (nearest == 0) | (other != 0) & (abs(other) < abs(nearest)), other, nearest
+            )
+        return 2 * stride, nearest
 
     def unfinished(state: tuple[Array, Array]) -> Array:
-        reach, lead = state
-        return (reach < len(steps)) & (lead == 0).any()
+        stride, nearest = state
+        return (stride < len(steps)) & (nearest == 0).any()
 
     signs = jnp.sign(x[1:] - x[:-1]).astype(jnp.int32)
-    _, lead = lax.while_loop(unfinished, spread, (jnp.int32(1), signs))
-    return lead > 0, lead < 0
+    _, nearest = lax.while_loop(unfinished, propagate, (jnp.int32(1), signs))
+    return nearest > 0, nearest < 0
 
 
 def _end_knot(x: Array, end: int, nearest: Array) -> Knot:

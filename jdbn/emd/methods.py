@@ -1,7 +1,6 @@
-"""The three decompositions."""
+"""Empirical mode decomposition, and its two noise-assisted variants."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,17 +9,32 @@ from jax import Array
 from jdbn import random
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
+from jdbn.core.types import Scalar, Table
 from jdbn.emd.entropy import check_patterns, permutation_entropy
-from jdbn.emd.parts import Parts, signals, split
+from jdbn.emd.parts import Parts, decompose_scaled, signals
 from jdbn.emd.trials import mean_modes
 
 
 @standard_promotion
-def emd(x: Any, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) -> Parts:
-    """Empirical mode decomposition (Huang et al., 1998) of signals of shape (..., samples).
+def emd(x: Table, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) -> Parts:
+    """Empirical mode decomposition: split signals into oscillating modes and a residue.
 
-    A mode is what is left after subtracting the mean of the two envelopes `sifts` times. Modes
-    are removed until fewer than three extrema remain. `chunk` series are sifted at once.
+    Sifting subtracts the mean of the upper and lower envelopes, `h <- h - (upper + lower) / 2`.
+    What is left after `sifts` iterations is a mode. It is subtracted from the signal, and the next
+    mode is sifted from the remainder, until that has fewer than three extrema.
+
+    Huang et al., "The Empirical Mode Decomposition and the Hilbert Spectrum for Nonlinear and
+    Non-Stationary Time Series Analysis" (1998).
+
+    Args:
+        x: Signals, (..., samples), with time on the last axis.
+        modes: The largest number of modes to extract.
+        sifts: The number of sifting iterations for each mode.
+        chunk: How many series to sift at once, which bounds the working memory. By default it is
+            chosen from the length of the signals.
+
+    Returns:
+        The `Parts` of each signal.
 
     >>> parts = emd([0, 2, 0, 2, 0, 2, 0], modes=2)
     >>> int(parts.count), parts.residue.round(3).tolist()
@@ -33,7 +47,7 @@ def emd(x: Any, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) ->
 @standard_promotion
 def eemd(
     key: Array,
-    x: Any,
+    x: Table,
     modes: int = 7,
     sifts: int = 10,
     trials: int = 100,
@@ -41,10 +55,29 @@ def eemd(
     *,
     chunk: int | None = None,
 ) -> Parts:
-    """Ensemble EMD (Wu and Huang, 2009) of signals of shape (..., samples).
+    """Ensemble EMD: average the modes of noisy copies of each signal.
 
-    modes = mean over trials i of emd(x + noise std(x) w_i).modes, for white noise w_i. A trial's
-    noise depends on the key and on i alone, so all signals share it and `chunk` cannot change it.
+    `modes = mean over trials i of emd(x + noise · std(x) · w_i).modes`, for white noise `w_i`.
+    `w_i` depends only on the key and on `i`, so it is the same for every signal and any `chunk`.
+
+    Wu and Huang, "Ensemble Empirical Mode Decomposition: A Noise-Assisted Data Analysis Method"
+    (2009).
+
+    Args:
+        key: A JAX random key.
+        x: Signals, (..., samples), with time on the last axis.
+        modes: The largest number of modes to extract.
+        sifts: The number of sifting iterations for each mode.
+        trials: The number of noisy copies.
+        noise: The standard deviation of the added noise, as a multiple of the signal's.
+        chunk: How many series to sift at once, which bounds the working memory. By default it is
+            chosen from the length of the signals.
+
+    Returns:
+        The `Parts` of each signal. The residue includes the noise that did not average out.
+
+    >>> eemd(jax.random.key(0), [0, 2, 0, 2, 0, 2, 0], modes=2, trials=2).modes.shape
+    (2, 7)
     """
     check_sifting(modes, sifts, chunk)
     check_trials(trials, noise)
@@ -54,7 +87,7 @@ def eemd(
 @standard_promotion
 def meemd(
     key: Array,
-    x: Any,
+    x: Table,
     modes: int = 7,
     sifts: int = 10,
     trials: int = 100,
@@ -64,10 +97,30 @@ def meemd(
     order: int = 6,
     chunk: int | None = None,
 ) -> Parts:
-    """Modified EEMD (Zheng, Cheng and Yang, 2013) of signals of shape (..., samples).
+    """Modified EEMD: remove the noisy modes by an ensemble, and decompose the rest by plain EMD.
 
-    The trials add noise in plus and minus pairs. Their mean modes are kept while the permutation
-    entropy, at this `order`, is above `threshold`. Plain EMD of what is left gives the others.
+    The trials add white noise in pairs of opposite sign. Their mean modes are kept, fastest first,
+    while their permutation entropy is above `threshold`. Plain EMD of the remainder gives the
+    other modes. The method is that of Zheng, Cheng and Yang (2013).
+
+    Args:
+        key: A JAX random key.
+        x: Signals, (..., samples), with time on the last axis.
+        modes: The largest number of modes to extract.
+        sifts: The number of sifting iterations for each mode.
+        trials: The number of noisy copies, which must be even.
+        noise: The standard deviation of the added noise, as a multiple of the signal's.
+        threshold: A mode whose permutation entropy is above this counts as noise.
+        order: The length of the ordinal patterns in that entropy.
+        chunk: How many series to sift at once, which bounds the working memory. By default it is
+            chosen from the length of the signals.
+
+    Returns:
+        The `Parts` of each signal.
+
+    >>> x = [0, 2, 0, 2, 0, 2, 0]
+    >>> meemd(jax.random.key(0), x, modes=2, trials=2, order=3).modes.shape
+    (2, 7)
     """
     x = signals(x)
     check_sifting(modes, sifts, chunk)
@@ -100,15 +153,17 @@ def check_screening(trials: int, threshold: float, order: int, samples: int) -> 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "chunk"))
 def _emd(x: Array, modes: int, sifts: int, chunk: int | None) -> Parts:
-    return split(x, lambda rows: mean_modes(rows, modes, sifts, chunk))
+    return decompose_scaled(x, lambda rows: mean_modes(rows, modes, sifts, chunk))
 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "trials", "chunk"))
 def _eemd(
     key: Array, x: Array, noise: float, modes: int, sifts: int, trials: int, chunk: int | None
 ) -> Parts:
-    independent = jax.vmap(lambda trial: _white(key, trial, noise, x))
-    return split(x, lambda rows: mean_modes(rows, modes, sifts, chunk, trials, independent))
+    independent = jax.vmap(lambda trial: _white_noise(key, trial, noise, x))
+    return decompose_scaled(
+        x, lambda rows: mean_modes(rows, modes, sifts, chunk, trials, independent)
+    )
 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "trials", "order", "chunk"))
@@ -123,20 +178,22 @@ def _meemd(
     order: int,
     chunk: int | None,
 ) -> Parts:
-    paired = jax.vmap(lambda trial: _white(key, trial // 2, noise * (1 - trial % 2 * 2), x))
+    # Trials 2i and 2i + 1 add the same noise with opposite signs.
+    paired = jax.vmap(lambda trial: _white_noise(key, trial // 2, noise * (1 - trial % 2 * 2), x))
 
     def method(rows: Array) -> tuple[Array, Array]:
         means, _ = mean_modes(rows, modes, sifts, chunk, trials, paired)
         noisy = jnp.logical_and.accumulate(permutation_entropy(means, order) > threshold, axis=1)
         kept, count = jnp.where(noisy[..., None], means, 0), noisy.sum(1, dtype=jnp.int32)
-        plain, more = mean_modes(rows - kept.sum(1), modes, sifts, chunk)
+        plain, plain_count = mean_modes(rows - kept.sum(1), modes, sifts, chunk)
+        # The modes of plain EMD go after the `count` noisy modes.
         shifted = jax.vmap(partial(jnp.roll, axis=0))(plain, count)
-        return jnp.where(noisy[..., None], kept, shifted), jnp.minimum(count + more, modes)
+        return jnp.where(noisy[..., None], kept, shifted), jnp.minimum(count + plain_count, modes)
 
-    return split(x, method)
+    return decompose_scaled(x, method)
 
 
-def _white(key: Array, index: Array, size: Any, like: Array) -> Array:
-    """White noise of deviation `size`, as long as the signals in `like`."""
+def _white_noise(key: Array, index: Array, scale: Scalar, like: Array) -> Array:
+    """White noise number `index`, of standard deviation `scale`, as long as a signal in `like`."""
     draws = random.normal(random.fold(key, index), like.shape[-1:], like.dtype)
-    return (size * draws).astype(like.dtype)
+    return (scale * draws).astype(like.dtype)

@@ -1,22 +1,27 @@
-"""What every decomposition takes and gives: checked signals in, `Parts` out."""
+"""What all decompositions share: checking and scaling the signals, and the result, `Parts`."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jdbn.core.tree import pytree
+from jdbn.core.types import Table
 from jdbn.data import convert, frames
 
 
 @pytree
 class Parts:
-    """A signal as `modes.sum(-2) + residue`. Leading axes are those of the signal.
+    """A decomposed signal, which equals `modes.sum(-2) + residue`. Leading axes are the signal's.
 
-    `modes` is (..., modes, samples), fastest first, and `residue` is (..., samples). The first
-    `count` modes are in use, and the others are zero.
+    Attributes:
+        modes: The oscillating modes, fastest first: (..., modes, samples).
+        residue: What remains of the signal, usually its trend: (..., samples).
+        count: The number of modes that were found, of shape (...). The later modes are zero.
+
+    >>> Parts(modes=jnp.zeros((2, 7)), residue=jnp.ones(7), count=jnp.array(0)).stacked().shape
+    (3, 7)
     """
 
     modes: Array
@@ -28,24 +33,26 @@ class Parts:
         return jnp.concatenate([self.modes, self.residue[..., None, :]], -2)
 
 
-def signals(x: Any) -> Array:
-    """`x` as a floating array of shape (..., samples), finite wherever its values are known."""
+def signals(x: Table) -> Array:
+    """`x` as a floating array, (..., samples). Unless it is traced, it is checked to be finite."""
     if frames.column_names(x) is not None:
         raise ValueError("x is a data frame: give one column, or x.to_numpy().T for all of them")
-    x = convert.numeric("x", x)
-    if x.ndim == 0 or x.shape[-1] == 0:
-        raise ValueError(f"x has shape {x.shape}: give a signal, with time on the last axis")
-    if x.ndim > 1 and x.shape[-1] == 1:
-        raise ValueError(f"x has shape {x.shape}, but time is the last axis: give x[..., 0]")
-    columns = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).T
-    return convert.table("x", columns, training=x.size > 0).T.reshape(x.shape)
+    array = convert.numeric("x", x)
+    if array.ndim == 0 or array.shape[-1] == 0:
+        raise ValueError(f"x has shape {array.shape}: give a signal, with time on the last axis")
+    if array.ndim > 1 and array.shape[-1] == 1:
+        raise ValueError(f"x has shape {array.shape}, but time is the last axis: give x[..., 0]")
+    columns = array.reshape(math.prod(array.shape[:-1]), array.shape[-1]).T
+    return convert.table("x", columns, training=array.size > 0).T.reshape(array.shape)
 
 
-def split(x: Array, method: Callable[[Array], tuple[Array, Array]]) -> Parts:
-    """The parts of `x`, by a `method` that gives the modes and counts of signals in [-1, 1].
+def decompose_scaled(x: Array, method: Callable[[Array], tuple[Array, Array]]) -> Parts:
+    """Scale each signal to [-1, 1], decompose it by `method`, and scale the modes back.
 
-    Scaling makes the result independent of units. A signal that is not finite gives NaN.
+    Scaling makes the result independent of the units of `x`. A signal that is not finite gives NaN.
+    `method` maps (signals, samples) to the modes, (signals, modes, samples), and their counts.
     """
+    # The splines store sample times as floats, which must be exact.
     if x.shape[-1] > 2 ** (jnp.finfo(x.dtype).nmant + 1):
         raise ValueError(
             f"x has {x.shape[-1]} samples, more than {x.dtype} can number: "
@@ -53,6 +60,7 @@ def split(x: Array, method: Callable[[Array], tuple[Array, Array]]) -> Parts:
         )
     rows = x.reshape(-1, x.shape[-1])
     finite = jnp.isfinite(rows).all(1, keepdims=True)
+    # Halving before subtracting keeps the range from overflowing.
     low, high = rows.min(1, keepdims=True) / 2, rows.max(1, keepdims=True) / 2
     scale = jnp.where(finite, high - low, jnp.nan)
     modes, count = method(jnp.where(scale > 0, (rows - (low + high)) / scale, 0))

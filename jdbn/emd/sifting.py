@@ -1,15 +1,18 @@
-"""Sifting: peeling modes off signals of shape (samples, series) and of about unit size."""
+"""Sifting: extracting modes from signals of shape (samples, series), scaled to about [-1, 1]."""
 
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jdbn.emd.envelopes import local_mean
 
-_ROUNDING = 32  # a range of fewer units in the last place is not an oscillation
+# A remainder whose range is within this many machine epsilons is rounding error, not a mode.
+_ROUNDING = 32
 
 
-def peel(x: Array, modes: int, sifts: int) -> tuple[Array, Array]:
-    """The modes, of shape (modes, samples, series), and how many each series uses."""
+def extract_modes(x: Array, modes: int, sifts: int) -> tuple[Array, Array]:
+    """The modes, (modes, samples, series), and the number found in each series, (series,)."""
+    chex.assert_rank(x, 2)
 
     def step(rest: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         trend, used = sift(rest, sifts)
@@ -22,12 +25,12 @@ def peel(x: Array, modes: int, sifts: int) -> tuple[Array, Array]:
 
 
 def sift(x: Array, sifts: int) -> tuple[Array, Array]:
-    """What lies under the fastest mode of `x`, and which series had a mode.
+    """The trend that remains of `x` without its fastest mode, and which series had a mode.
 
-    trend <- trend + local_mean(x - trend), while x - trend has three extrema.
+    Each iteration is `trend <- trend + local_mean(x - trend)`, if `x - trend` has three extrema.
 
-    Summing the means keeps the trend smooth. Subtracting the mode from `x` would leave the
-    mode's rounding errors in it, and they would be the next mode's extrema.
+    Accumulating the local means keeps the trend smooth. Computing it as `x - mode` would leave the
+    mode's rounding errors in it, and the next mode would mistake them for extrema.
     """
 
     def step(trend: Array, _: None) -> tuple[Array, Array]:

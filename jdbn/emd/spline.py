@@ -1,19 +1,25 @@
-"""Natural cubic splines whose knots depend on the data, at one fixed shape.
+"""Natural cubic splines whose knots depend on the data, computed with fixed shapes.
 
-Time is the first axis, and the others hold separate splines. Knots are never adjacent, so time is
-cut into slots of two samples: slot j holds a knot at time 2j + 1, at 2j + 2, or none. The
-tridiagonal system is eliminated in one scan over slots and solved in a second. Nothing is gathered
-or sorted, and each step works on all the splines at once.
+Time is the first axis, and the other axes index separate splines. Two maxima are never adjacent, so
+time is cut into slots of two samples: slot j holds a knot at time 2j + 1, at 2j + 2, or none. The
+spline's tridiagonal system is solved by the Thomas algorithm, with one scan over the slots for
+forward elimination and one for back substitution. This needs no gather and no sort, and each step
+is vectorised over all the splines.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jdbn.core.tree import select
+
+# The (major, minor) versions of jax on which `_in_one_kernel` is known to compile and to give the
+# results of `_scans`. It relies on an undocumented XLA attribute, so check before adding one.
+_ONE_KERNEL_VERSIONS = {(0, 10), (0, 11), (0, 12)}
 
 
 class Knot(NamedTuple):
@@ -24,7 +30,10 @@ class Knot(NamedTuple):
 
 
 class Left(NamedTuple):
-    """A knot, and all that earlier knots say of the spline s there: s'' = a s' - b."""
+    """The state of forward elimination: a knot, and a condition on the spline `s` there.
+
+    The equations of all earlier knots reduce to `s'' = a s' - b`.
+    """
 
     knot: Knot
     a: Array
@@ -32,14 +41,15 @@ class Left(NamedTuple):
 
 
 class Right(NamedTuple):
-    """A knot, and the spline's slope there."""
+    """The state of back substitution: a knot, and the spline's slope there."""
 
     knot: Knot
     slope: Array
 
 
 def slots(marked: Array, x: Array) -> Knot:
-    """The marked samples of `x` as knots. `marked` covers all but the two end samples."""
+    """The marked samples of `x` as knots, one slot a row. `marked` omits the two end samples."""
+    chex.assert_shape(marked, (len(x) - 2, *x.shape[1:]))
 
     def pairs(inner: Array) -> Array:
         padding = [(0, 2 + len(x) % 2)] + [(0, 0)] * (x.ndim - 1)
@@ -53,18 +63,22 @@ def slots(marked: Array, x: Array) -> Knot:
 
 
 def spline(first: Knot, knots: Knot, last: Knot) -> Array:
-    """The natural spline through the end knots and the slots between, at two samples a slot."""
-    scans = {"cpu": _in_one_kernel, "default": _scans}
+    """The natural spline through `first`, `knots` and `last`, at the times 0 to 2 · slots - 1."""
+    chex.assert_shape([*first, *last], knots.time.shape[1:])
+    checked = jax.__version_info__[:2] in _ONE_KERNEL_VERSIONS
+    scans = {"cpu": _in_one_kernel if checked else _scans, "default": _scans}
     return lax.collapse(jnp.stack(lax.platform_dependent(first, knots, last, **scans), 1), 0, 2)
 
 
-def _in_one_kernel(*knots: Knot) -> Any:
-    """XLA compiles only its narrowest loops whole. The others launch several kernels a step.
+def _in_one_kernel(*knots: Knot) -> tuple[Array, Array]:
+    """`_scans`, marked so that XLA's CPU backend compiles both loops into a single kernel.
 
-    The mark is safe on elementwise work that returns a tuple: jax 0.10 fails to compile it on a
-    product, on a sum, or on one large result.
+    Unasked, XLA does that only for loops over very small arrays, and otherwise launches several
+    kernels in each iteration. Use the attribute only on elementwise work that returns a tuple: jax
+    0.10 fails to compile it on a matrix product, on a reduction, or on one large result.
     """
-    return set_xla_metadata(_scans(*knots), xla_cpu_small_call="true", inlineable="false")
+    marked = set_xla_metadata(_scans(*knots), xla_cpu_small_call="true", inlineable="false")
+    return cast(tuple[Array, Array], marked)
 
 
 @jax.jit
@@ -72,7 +86,8 @@ def _scans(first: Knot, knots: Knot, last: Knot) -> tuple[Array, Array]:
     """The spline at the even times and at the odd ones."""
 
     def eliminate(left: Left, knot: Knot) -> tuple[Left, Left]:
-        # An empty slot is given a time, or its discarded piece would put NaN in a gradient.
+        # An empty slot's result is discarded, but it still needs a time after the left knot: a
+        # piece of zero length would put NaN in the gradient.
         filled = Knot(jnp.maximum(knot.time, left.knot.time + 1), knot.value)
         return select(knot.time > 0, _advance(left, filled), left), left
 
@@ -89,11 +104,12 @@ def _scans(first: Knot, knots: Knot, last: Knot) -> tuple[Array, Array]:
 
 
 def _span(start: Knot, stop: Knot) -> tuple[Array, Array]:
+    """The differences in time and in value between two knots."""
     return stop.time - start.time, stop.value - start.value
 
 
 def _advance(left: Left, knot: Knot) -> Left:
-    """Carry s'' = a s' - b across one cubic piece, to the next knot."""
+    """One step of forward elimination: move the condition `s'' = a s' - b` to the next knot."""
     (h, rise), (_, a, b) = _span(left.knot, knot), left
     scale = h * h * (a * h + 4)
     return Left(knot, 4 * h * (a * h + 3) / scale, (6 * rise * (a * h + 2) - 2 * b * h * h) / scale)
@@ -106,8 +122,8 @@ def _slope(left: Left, right: Right) -> Array:
 
 
 def _hermite(left: Left, right: Right, time: Array) -> Array:
-    """A cubic piece at `time`: its chord, plus the bow that gives it the two slopes."""
+    """A cubic piece at `time`: the line between its knots, corrected to match their slopes."""
     h, rise = _span(left.knot, right.knot)
     u = (time - left.knot.time) / h
-    bow = (_slope(left, right) * h - rise) * (1 - u) - (right.slope * h - rise) * u
-    return left.knot.value + u * (rise + (1 - u) * bow)
+    correction = (_slope(left, right) * h - rise) * (1 - u) - (right.slope * h - rise) * u
+    return left.knot.value + u * (rise + (1 - u) * correction)

@@ -1,16 +1,21 @@
-"""Many signals times many trials, sifted a chunk at a time."""
+"""Sifting every trial of every signal, one chunk at a time to bound the memory."""
 
 from collections.abc import Callable
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn.core.numerics import ceil_div
-from jdbn.emd.sifting import peel
+from jdbn.core.numerics import even_parts
+from jdbn.emd.sifting import extract_modes
 
-_SERIES = 32, 128  # enough to fill the vector units, and the most that still helps
-_CACHED_SAMPLES, _MOST_SAMPLES = 2**18, 2**23  # in a chunk
+MIN_SAMPLES = 5  # a mode needs three extrema, and the two end samples cannot be extrema
+
+# These choose the default number of series in a chunk.
+_CACHED_SAMPLES = 2**18  # aim for 1 MB of float32 in a chunk, so that it stays in the CPU's cache
+_SERIES_RANGE = 32, 128  # 32 series fill the vector registers, and more than 128 are no faster
+_MOST_SAMPLES = 2**23  # for very long signals, use fewer series to keep a chunk within 32 MB
 
 
 def mean_modes(
@@ -21,32 +26,44 @@ def mean_modes(
     trials: int = 1,
     noise: Callable[[Array], Array] | None = None,
 ) -> tuple[Array, Array]:
-    """Each signal's modes averaged over trials, and the most that any of its trials used.
+    """Each signal's modes, averaged over its trials.
 
-    `x` is (signals, samples), and the modes are (signals, modes, samples). `noise` maps trial
-    numbers to draws of shape (trials, samples), which are scaled by each signal's deviation.
+    Args:
+        x: Signals, (signals, samples), scaled to about [-1, 1].
+        modes: The largest number of modes to extract.
+        sifts: The number of sifting iterations for each mode.
+        chunk: The most series to sift at once, or None to choose it from their length.
+        trials: The number of noisy copies of each signal.
+        noise: Maps trial numbers to noise of shape (trials, samples), which is then multiplied by
+            each signal's standard deviation. None adds no noise.
+
+    Returns:
+        The mean modes, (signals, modes, samples), and for each signal the largest number of modes
+        found in any trial.
     """
+    chex.assert_rank(x, 2)
     signals, samples = x.shape
     deviation = x.std(1, keepdims=True)
 
     def add(totals: tuple[Array, Array], jobs: Array) -> tuple[tuple[Array, Array], None]:
         signal, trial = jnp.divmod(jobs, trials)
-        source = jnp.minimum(signal, signals - 1)  # the last chunk's spare jobs are dropped below
+        # The last chunk is padded with jobs past the last signal, which mode="drop" discards.
+        source = jnp.minimum(signal, signals - 1)
         series = x[source] + deviation[source] * noise(trial) if noise else x[source]
-        found, used = peel(series.T, modes, sifts)
+        found, used = extract_modes(series.T, modes, sifts)
         total = totals[0].at[signal].add(jnp.moveaxis(found, 2, 0), mode="drop")
         return (total, totals[1].at[signal].max(used, mode="drop")), None
 
     empty = jnp.zeros((signals, modes, samples), x.dtype), jnp.zeros(signals, jnp.int32)
-    if samples < 5 or not signals:  # three extrema need five samples
+    if samples < MIN_SAMPLES or not signals:
         return empty
-    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES).item()
+    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES_RANGE).item()
     limit = chunk or max(1, min(cached, _MOST_SAMPLES // samples))
     (total, count), _ = lax.scan(add, empty, _chunks(signals * trials, limit))
     return total / trials, count
 
 
 def _chunks(jobs: int, limit: int) -> Array:
-    """Job numbers in the fewest equal rows of at most `limit`."""
-    rows = ceil_div(jobs, limit)
-    return jnp.arange(rows * ceil_div(jobs, rows)).reshape(rows, -1)
+    """Job numbers, in the fewest chunks of at most `limit`. A job is one trial of one signal."""
+    chunks, size = even_parts(jobs, limit)
+    return jnp.arange(chunks * size).reshape(chunks, size)

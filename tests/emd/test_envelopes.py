@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.signal import find_peaks
 
+from jdbn.emd import spline
 from jdbn.emd.envelopes import directions, local_mean
 
 compiled_mean, compiled_directions = jax.jit(local_mean), jax.jit(directions)
@@ -53,3 +54,14 @@ def test_the_one_kernel_spline_survives_every_transformation(series):
     # Scaling a signal scales its envelopes, so the derivative along it is the mean itself.
     pull = jax.jit(jax.grad(lambda x: mean(x)[20, -1]))(x[0])
     np.testing.assert_allclose(np.vdot(pull, x[0]), expected[0][20], atol=1e-4)
+
+
+def test_the_xla_attribute_is_used_only_on_listed_versions_and_changes_no_result(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(60, 20)).astype(np.float32)
+    listed = jax.__version_info__[:2] in spline._ONE_KERNEL_VERSIONS
+    usual = jax.jit(lambda x: local_mean(x)).lower(x)
+    monkeypatch.setattr(spline, "_ONE_KERNEL_VERSIONS", set())
+    plain = jax.jit(lambda x: local_mean(x)).lower(x)
+    assert ("xla_cpu_small_call" in usual.as_text()) == (listed and jax.default_backend() == "cpu")
+    assert "xla_cpu_small_call" not in plain.as_text()
+    np.testing.assert_allclose(usual.compile()(x)[0], plain.compile()(x)[0], atol=1e-5)
