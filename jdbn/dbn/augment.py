@@ -1,5 +1,8 @@
-"""Layer-wise data augmentation: virtual rows between neighbours, added before each RBM."""
+"""Layer-wise data augmentation: rows interpolated between neighbours, added before each RBM."""
 
+from typing import Protocol
+
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -10,18 +13,37 @@ from jdbn.core.numerics import even_parts
 from jdbn.core.tree import pytree, static
 
 
+class Augmentation(Protocol):
+    """A `pytree` that adds training rows before each RBM of a DBN is pre-trained."""
+
+    def augment(self, key: Array, x: Array, weights: Array) -> tuple[Array, Array]:
+        """The rows to train on and their weights, from x (rows, units) and weights (rows,).
+
+        The number of rows returned may depend on shapes only. Rows of weight zero, which include
+        the validation rows, must not affect any returned row of positive weight.
+        """
+        ...
+
+
 @pytree
 class LWDA:
-    """Follow each row `x_i` with `λ x_i + (1 - λ) x_j`, for a neighbour `j` and a uniform `λ`.
+    """Layer-wise data augmentation, which adds one interpolated (virtual) row for each row.
 
-    Real and virtual rows both pass upward, so the rows double at every layer. A row of weight
-    zero, such as a validation row, is nobody's neighbour.
+    After each row `x_i` it inserts `λ x_i + (1 - λ) x_j`, for a neighbour `j` and `λ ~ U(0, 1)`.
+    Real and virtual rows both pass to the next RBM, so the rows double at every layer. A row of
+    weight zero, such as a validation row, never contributes to a virtual row that is trained on.
 
     Attributes:
-        nearest: Whether the neighbour is the nearest row, or else the next one in time.
+        nearest: If true, the neighbour is the nearest row. If false, it is the next row in time.
         block: The nearest row is sought within blocks of at most this many consecutive rows, so
-            the search costs `rows · block` distances.
-        weight: A virtual row's weight, as a multiple of its lighter parent's.
+            the search computes `rows · block` distances.
+        weight: A virtual row's weight is this times the smaller weight of its two source rows.
+
+    >>> import jax
+    >>> x = jnp.array([[0.0], [1.0]])
+    >>> rows, weights = jax.jit(LWDA(weight=0.5).augment)(jax.random.key(0), x, jnp.ones(2))
+    >>> rows.shape, weights.tolist()
+    ((4, 1), [1.0, 0.5, 1.0, 0.5])
     """
 
     nearest: bool = static(True)
@@ -33,30 +55,41 @@ class LWDA:
         checks.rate("weight", self.weight)
 
     def augment(self, key: Array, x: Array, weights: Array) -> tuple[Array, Array]:
-        """Twice the rows of `x` (rows, units), still in order, and their weights."""
+        """Insert a virtual row after each row of `x`.
+
+        Args:
+            key: A JAX random key.
+            x: The rows, (rows, units).
+            weights: Their weights, (rows,).
+
+        Returns:
+            The rows, (2 · rows, units), in their original order, and their weights, (2 · rows,).
+        """
+        chex.assert_shape(x, (len(weights), None))
         checks.size("LWDA", 2 * x.size, "use fewer layers, or no augment")
         x, rows = jnp.where(weights[:, None] > 0, x, 0), jnp.arange(len(x))
-        other = _nearest(x, weights > 0, self.block) if self.nearest else _next(rows)
-        virtual = x[other] + random.uniform(key, (len(x), 1), x.dtype) * (x - x[other])
-        lighter = jnp.where(other == rows, 0, jnp.minimum(weights, weights[other]))
-        return _interleaved(x, virtual), _interleaved(weights, self.weight * lighter)
+        neighbour = _nearest(x, weights > 0, self.block) if self.nearest else _next(rows)
+        virtual = x[neighbour] + random.uniform(key, (len(x), 1), x.dtype) * (x - x[neighbour])
+        parent_weight = jnp.where(neighbour == rows, 0, jnp.minimum(weights, weights[neighbour]))
+        return _interleaved(x, virtual), _interleaved(weights, self.weight * parent_weight)
 
 
 def _next(rows: Array) -> Array:
-    """The following row; the last has only itself."""
+    """The number of the row after each row. The last row is its own neighbour."""
     return jnp.minimum(rows + 1, len(rows) - 1)
 
 
 def _nearest(x: Array, used: Array, block: int) -> Array:
-    """Each row's nearest used row within its block, or itself if there is none."""
+    """The number of each row's nearest `used` row in its block, or its own if there is none."""
     blocks, size = even_parts(len(x), block)
     checks.size("LWDA's search", size**2, "lower block")
 
     def search(rows: Array) -> Array:
         present = used.at[rows].get(mode="fill", fill_value=False)
-        own = x.at[rows].get(mode="clip")
-        own -= own[present.argmax()]  # an offset would swamp the distances in rounding
-        distances = (own**2).sum(1) - 2 * dot(own, own.T)
+        points = x.at[rows].get(mode="clip")
+        points -= points[present.argmax()]  # a large offset would cause cancellation below
+        # Squared distances, less each row's points squared norm, which does not change its argmin.
+        distances = (points**2).sum(1) - 2 * dot(points, points.T)
         allowed = present & (rows != rows[:, None])
         best = rows[jnp.where(allowed, distances, jnp.inf).argmin(1)]
         return jnp.where(allowed.any(1), best, rows)
