@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -11,29 +12,41 @@ from jax import Array, lax
 
 from jdbn import random
 from jdbn.core import checks, progress, rates
+from jdbn.core.linalg import transposed
 from jdbn.core.numerics import average, ceil_div, even_parts
 from jdbn.core.tree import all_finite, cast, pytree, select, static, take
+from jdbn.core.types import PyTree, Scalar
 from jdbn.data.dataset import Data
 from jdbn.data.losses import trusted
-from jdbn.dbn.finetune.jacobian import with_ones
+from jdbn.dbn.finetune import jacobian
+from jdbn.dbn.finetune.jacobian import Matrices, to_layer, to_matrix
 from jdbn.dbn.finetune.protocol import TuneInfo
-from jdbn.learners.network import Layer, Network, Params
+from jdbn.learners.network import Network, Params
 
-_BLOW_UP = 1e4  # Adam's steps are bounded and never overflow, so divergence shows only as size
-_JUDGED_AT_ONCE = 256
+# A loss this many times (1 + the initial validation loss) means divergence. Waiting for NaN is not
+# enough: Adam's steps are bounded, so its weights grow without ever overflowing.
+_DIVERGENCE_FACTOR = 1e4
+# Validation rows are evaluated in batches of at most this many: enough for efficient matrix
+# products, and few enough that the last batch wastes little on padding.
+_EVAL_BATCH_SIZE = 256
 
-Matrices = list[Array]
-"""Each layer's weights above its biases, (inputs + 1, outputs): half as many arrays to update."""
+# The weights, the optimiser's state, and each batch's outputs so far. Joining each layer's weights
+# and biases in one matrix halves the number of arrays that the optimiser updates.
+_StepCarry = tuple[Matrices, optax.OptState, Array]
 
 
 class _State(NamedTuple):
+    """What one epoch passes to the next."""
+
     params: Params
-    memory: Any  # the optimiser's own state
-    cap: Array  # the deviance beyond which a row is a slip
-    order: Array  # of the next epoch: drawn ahead, or XLA would draw it again for each use
+    opt_state: optax.OptState
+    cap: Array  # a row whose deviance exceeds this is an outlier, and is not trained on
+    order: Array  # the next epoch's shuffle; unless carried, XLA recomputes it for each use
 
 
-class _Judged(NamedTuple):
+class _Evaluation(NamedTuple):
+    """The weights after a number of epochs, and their loss on the validation rows."""
+
     params: Params
     epochs: Array
     deviance: Array  # of each validation row
@@ -44,23 +57,32 @@ class _Judged(NamedTuple):
 class Backprop:
     """Gradient descent on shuffled minibatches, keeping the epoch of least validation loss.
 
-    It descends `mean(deviance) / 2 + weight_decay · |w|² / 2`. Validation rows are never trained
-    on. The training history is of each minibatch as it was met, dropout included.
+    It minimises `mean(deviance) / 2 + weight_decay · |w|² / 2`, where a row's deviance is its
+    squared error, or twice its cross-entropy. Validation rows are never trained on. The training
+    history averages each minibatch's error just before its step, with dropout on.
+
+    Rumelhart, Hinton and Williams, "Learning Representations by Back-Propagating Errors" (1986).
+    Srivastava et al., "Dropout: A Simple Way to Prevent Neural Networks from Overfitting" (2014).
 
     Attributes:
         optimizer: A function from a learning rate to an optax optimiser, such as `optax.sgd` or
-            `functools.partial(optax.sgd, momentum=0.9)`.
-        learning_rate: The first epoch's rate, or an optax schedule, which counts steps.
-        epochs: How often every training row is visited.
-        batch_size: The rows in a step.
-        anneal: The share of the rate that is lost over the epochs, along half a cosine.
-        dropout: The chance that a hidden unit is left out for a row.
+            `functools.partial(optax.sgd, momentum=0.9)`. It is given one matrix for each layer,
+            (outputs, inputs + 1), with the biases last.
+        learning_rate: The first epoch's rate, or an optax schedule of the number of steps taken.
+        epochs: The number of passes over the training rows.
+        batch_size: The number of rows in a minibatch.
+        anneal: The fraction by which the rate falls over training. In epoch `t`, the updates are
+            multiplied by `1 - anneal · sin²(π t / (2 epochs))`.
+        dropout: The probability that a hidden unit is dropped for one row in one step.
         input_dropout: The same for the first layer's inputs.
-        weight_decay: The penalty on weights. Biases have none.
+        weight_decay: The strength of the L2 penalty on the weights. Biases are not penalised.
+
+    >>> Backprop(optax.sgd, learning_rate=0.1, epochs=50)
+    Backprop(optimizer=sgd, learning_rate=0.1, epochs=50)
     """
 
-    optimizer: Callable[..., Any] = static(optax.adam)
-    learning_rate: Any = 1e-3
+    optimizer: Callable[..., optax.GradientTransformation] = static(optax.adam)
+    learning_rate: Scalar | optax.Schedule | rates.StaticRate = 1e-3
     epochs: int = static(200)
     batch_size: int = static(64)
     anneal: float = 0.0
@@ -80,35 +102,50 @@ class Backprop:
         object.__setattr__(self, "learning_rate", rate)
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
-        """Train every layer. The history has one entry an epoch, and the start may be the best."""
-        config, loss, judges = cast(self, data.x.dtype), data.loss, data.eval_weights
-        at_once = even_parts(len(judges), _JUDGED_AT_ONCE)[1]
-        rows, _, count = _batches(jnp.arange(len(judges)), judges, at_once)
+        """Train every layer of `network`.
 
-        def epoch(carry: tuple[_State, _Judged], done: Array) -> tuple[Any, tuple[Array, ...]]:
+        Args:
+            key: The random key for shuffling and dropout.
+            network: The network to start from.
+            data: The scaled rows, with their training and validation weights.
+
+        Returns:
+            The network of least validation loss, which may be the initial one, and a `TuneInfo`
+            whose histories have one entry for each epoch.
+        """
+        config, loss, eval_weights = cast(self, data.x.dtype), data.loss, data.eval_weights
+        eval_size = even_parts(len(eval_weights), _EVAL_BATCH_SIZE)[1]
+        rows, _, count = _batches(jnp.arange(len(eval_weights)), eval_weights, eval_size)
+
+        def epoch(
+            carry: tuple[_State, _Evaluation], done: Array
+        ) -> tuple[tuple[_State, _Evaluation], tuple[Array, ...]]:
             state, best = carry
             state, error, objective = config._epoch(key, done - 1, network, data, state)
             outputs = _outputs(network.with_params(state.params), data, rows, count)
-            now = _Judged(state.params, done, loss.deviance(outputs, data.y), data.error(outputs))
+            deviance = loss.deviance(outputs, data.y)
+            now = _Evaluation(state.params, done, deviance, data.error(outputs))
+            # A row is an outlier only if both sets of weights fit it badly.
             least = jnp.where(done == 0, now.deviance, jnp.minimum(now.deviance, best.deviance))
-            weights = trusted(loss, least, judges)
+            weights = trusted(loss, least, eval_weights)
             new, old = (average(one.deviance, weights) for one in (now, best))
             best = select((done == 0) | (new < old), now, best)
             progress.tick("Backprop", done, self.epochs)
             return (state, best), (error, now.error, objective, new)
 
-        # The loop's first turn only judges the start, so that judging is compiled once.
-        memory = config._optimizer().init(_joined(network.params))
-        zero = jnp.zeros_like(judges)
-        order = jnp.zeros_like(self._order(key, len(judges)))
+        opt_state = config._optimizer().init([to_matrix(layer) for layer in network.params])
+        zero = jnp.zeros_like(eval_weights)
+        order = jnp.zeros_like(self._order(key, len(eval_weights)))
         cap = loss.cap(loss.deviance(network(data.x), data.y), data.weights)
-        state = _State(network.params, memory, cap, order)
-        start = _Judged(network.params, jnp.zeros((), int), zero, zero[0])
+        state = _State(network.params, opt_state, cap, order)
+        start = _Evaluation(network.params, jnp.zeros((), int), zero, zero[0])
+        # Iteration 0 takes no step and evaluates the initial weights. Doing that inside the loop
+        # compiles the evaluation once instead of twice.
         (_, best), history = lax.scan(epoch, (state, start), jnp.arange(self.epochs + 1))
 
-        limit, history = _BLOW_UP * (1 + history[-1][0]), take(history, slice(1, None))
-        train, validation, objective, held = history
-        ok = all_finite(history) & (jnp.maximum(objective, held).max() < limit)
+        limit, history = _DIVERGENCE_FACTOR * (1 + history[-1][0]), take(history, slice(1, None))
+        train, validation, objective, validation_loss = history
+        ok = all_finite(history) & (jnp.maximum(objective, validation_loss).max() < limit)
         info = TuneInfo(ok, best.error, train, validation, objective, best.epochs)
         return network.with_params(best.params), info
 
@@ -116,97 +153,109 @@ class Backprop:
         return self.optimizer(rates.plain(self.learning_rate))
 
     def _order(self, key: Array, rows: int) -> Array:
-        """The row numbers, and a few more that fill the last batch, shuffled."""
+        """Shuffled row numbers, (batches, size). Numbers from `rows` up pad the last batch."""
         size = min(self.batch_size, rows)
         return random.shuffled_grid(key, ceil_div(rows, size), size)
 
     def _epoch(
         self, key: Array, number: Array, network: Network, data: Data, state: _State
     ) -> tuple[_State, Array, Array]:
-        """The state after one pass over the training rows, their error and the objective.
+        """One pass over the training rows: the new state, the training error and the objective.
 
-        Epochs count from zero. One before that takes no step.
+        `number` counts epochs from zero. At -1, no step is taken.
         """
-        loss, following = data.loss, self._order(random.fold(key, number + 1), len(data.x))
-        rows, shares, count = _batches(state.order.ravel(), data.weights, state.order.shape[1])
+        loss, next_order = data.loss, self._order(random.fold(key, number + 1), len(data.x))
+        rows, row_weights, count = _batches(state.order.ravel(), data.weights, state.order.shape[1])
         y, keys = data.y[rows], _keys(random.fold(key, number), len(rows), len(network.params))
-        fade = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
-        # The updates are annealed, and not the rate, which some optimisers keep in their state.
-        optimizer, length = self._optimizer(), 1 - self.anneal * fade
+        decay = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
+        # Annealing scales the updates, because some optimisers copy the rate into their state.
+        optimizer, scale = self._optimizer(), 1 - self.anneal * decay
 
-        def step(i: Array, carry: tuple[Matrices, Any, Array]) -> tuple[Matrices, Any, Array]:
-            matrices, memory, seen = carry
+        def step(i: Array, carry: _StepCarry) -> _StepCarry:
+            matrices, opt_state, predicted = carry
             forward = partial(self._forward, keys[i], network, data.x[rows[i]])
-            outputs, pull = jax.vjp(forward, matrices)
-            weights = jnp.where(loss.deviance(outputs, y[i]) > state.cap, 0, shares[i])
-            (slopes,) = pull(-weights[:, None] * loss.residual(outputs, y[i]))
-            slopes = jax.tree.map(
-                lambda g, m: g + self.weight_decay * _weights(m), slopes, matrices
+            outputs, vjp = jax.vjp(forward, matrices)
+            weights = jnp.where(loss.deviance(outputs, y[i]) > state.cap, 0, row_weights[i])
+            (grads,) = vjp(-weights[:, None] * loss.residual(outputs, y[i]))
+            grads = jax.tree.map(
+                lambda g, m: g + self.weight_decay * _without_biases(m), grads, matrices
             )
-            updates, memory = optimizer.update(slopes, memory, matrices)
-            moved: Any = optax.apply_updates(matrices, optax.tree.scale(length, updates))
-            return moved, memory, seen.at[i].set(outputs)
+            updates, opt_state = optimizer.update(grads, opt_state, matrices)
+            moved: PyTree = optax.apply_updates(matrices, optax.tree.scale(scale, updates))
+            return moved, opt_state, predicted.at[i].set(outputs)
 
-        start = _joined(state.params), state.memory, jnp.zeros_like(y)
-        matrices, memory, seen = lax.fori_loop(0, count * (number >= 0), step, start)
-        params = tuple(Layer(matrix[:-1], matrix[-1]) for matrix in matrices)
-        seen, targets, weights = (lax.collapse(a, 0, 2) for a in (seen, y, shares))
-        deviance = loss.deviance(seen, targets)
+        start = [to_matrix(layer) for layer in state.params], state.opt_state, jnp.zeros_like(y)
+        matrices, opt_state, predicted = lax.fori_loop(0, count * (number >= 0), step, start)
+        params = tuple(map(to_layer, matrices))
+        predicted, targets, weights = (lax.collapse(a, 0, 2) for a in (predicted, y, row_weights))
+        deviance = loss.deviance(predicted, targets)
         penalty = self.weight_decay * sum((layer.w**2).sum() for layer in params)
         objective = average(jnp.minimum(deviance, state.cap), weights) + penalty
         cap = jnp.where(number >= 0, loss.cap(deviance, weights), state.cap)
-        state = _State(params, memory, cap, following)
-        return state, loss.error(seen, targets, weights), objective
+        state = _State(params, opt_state, cap, next_order)
+        return state, loss.error(predicted, targets, weights), objective
 
     def _forward(self, keys: Array, network: Network, x: Array, matrices: Matrices) -> Array:
-        """The outputs under dropout, which spares the skip path."""
+        """The outputs with dropout. Inputs that skip to the output layer are never dropped."""
         *hidden, head = matrices
-        top = jnp.arange(len(head) - 1) < hidden[-1].shape[1]
-        chances = [self.input_dropout] + [self.dropout] * (len(hidden) - 1) + [self.dropout * top]
-        layers: Any = [partial(_layer, *own) for own in zip(keys, chances, matrices, strict=True)]
-        return network.with_params(layers)(x)
+        is_hidden = jnp.arange(head.shape[1] - 1)[:, None] < len(hidden[-1])
+        chances = [self.input_dropout] + [self.dropout] * (len(hidden) - 1)
+        chances += [self.dropout * is_hidden]
+        layers = [
+            partial(_dropout_layer, *args) for args in zip(keys, chances, matrices, strict=True)
+        ]
+        return layers[-1](jacobian.layer_inputs(network, layers, x.T)[-1]).T
 
 
 def _keys(key: Array, batches: int, layers: int) -> Array:
-    """A key for each batch and layer. The output layer's is the same at any padded depth."""
+    """Dropout keys of shape (batches, layers).
+
+    The output layer takes the first key drawn, so its key does not depend on the padded depth.
+    """
     words = random.bits(random.fold(key, 0), (batches, layers, 2))
     return jax.random.wrap_key_data(jnp.roll(words, -1, 1), impl=random.IMPL)
 
 
-def _layer(key: Array, chance: Array, matrix: Array, x: Array) -> Array:
-    kept = random.uniform(key, x.shape, x.dtype) >= chance
-    return _affine(jnp.where(kept, x * (1 / (1 - chance)), 0), matrix)
+def _dropout_layer(key: Array, chance: Array, matrix: Array, x: Array) -> Array:
+    """Apply a layer to x, (inputs, rows), after dropping each entry with probability `chance`."""
+    kept = random.uniform(key, x.T.shape, x.dtype).T >= chance
+    return _affine(matrix, jnp.where(kept, x * (1 / (1 - chance)), 0))
 
 
 @jax.custom_vjp
-def _affine(x: Array, matrix: Array) -> Array:
-    return x @ matrix[:-1] + matrix[-1]
+def _affine(matrix: Array, x: Array) -> Array:
+    """`jacobian.affine`, with the gradient of the weights and biases in one matrix product."""
+    return jacobian.affine(matrix, x)
 
 
-def _affine_pull(saved: tuple[Array, Array], delta: Array) -> tuple[Array, Array]:
-    x, matrix = saved
-    # Joining the ones to the transpose keeps XLA off its slow CPU path for a transposed operand.
-    return delta @ matrix[:-1].T, with_ones(x.T) @ delta
+def _affine_backward(saved: tuple[Array, Array], delta: Array) -> tuple[Array, Array]:
+    matrix, x = saved
+    # Copying the transpose keeps XLA off its slow CPU path for a transposed left operand.
+    return delta @ jacobian.with_ones(x).T, transposed(matrix[:, :-1]) @ delta
 
 
-_affine.defvjp(lambda x, matrix: (_affine(x, matrix), (x, matrix)), _affine_pull)
+_affine.defvjp(lambda matrix, x: (_affine(matrix, x), (matrix, x)), _affine_backward)
 
 
-def _weights(matrix: Array) -> Array:
-    """The matrix with its biases zeroed."""
-    return jnp.where(jnp.arange(len(matrix))[:, None] < len(matrix) - 1, matrix, 0)
-
-
-def _joined(params: Params) -> Matrices:
-    return [jnp.concatenate([layer.w, layer.b[None]]) for layer in params]
+def _without_biases(matrix: Array) -> Array:
+    """The matrix with its biases set to zero."""
+    return jnp.where(jnp.arange(matrix.shape[1]) < matrix.shape[1] - 1, matrix, 0)
 
 
 def _batches(order: Array, weights: Array, size: int) -> tuple[Array, Array, Array]:
-    """The rows of `order` that have weight, packed into batches so that the rest cost nothing.
+    """Pack the rows of positive weight into the first batches, so that the others can be skipped.
 
-    Returns rows and shares, both (batches, size), and how many batches are in use. Shares sum to
-    one in the average batch. Spare slots hold a row past the last, with no share.
+    Args:
+        order: Row numbers, in the order in which to visit them.
+        weights: One weight for each row.
+        size: The number of rows in a batch.
+
+    Returns:
+        Row numbers and their weights, both (batches, size), and the number of batches in use. The
+        weights of a batch sum to one on average. An unused slot holds the out-of-range row number
+        `len(weights)` and a weight of zero.
     """
+    chex.assert_rank([order, weights], 1)
     used = weights.at[order].get(mode="fill", fill_value=0) > 0
     slots = ceil_div(len(weights), size) * size
     places = jnp.where(used, jnp.cumsum(used) - 1, slots)
@@ -224,11 +273,11 @@ def _outputs(network: Network, data: Data, rows: Array, count: Array) -> Array:
     return lax.fori_loop(0, count, fill, jnp.zeros_like(data.y))
 
 
-@lru_cache  # tracing takes as long as a small fit
-def _takes_traced_rate(factory: Any) -> bool:
-    """Whether `factory` works on a traced rate. Some schedules compare theirs in Python."""
+@lru_cache  # the check traces the optimiser, which takes as long as a small fit
+def _takes_traced_rate(factory: Callable[..., optax.GradientTransformation]) -> bool:
+    """Whether `factory` accepts a traced rate. Some optimisers branch on the rate in Python."""
 
-    def first_step(params: Matrices, rate: Any = 1e-3) -> Any:
+    def first_step(params: Matrices, rate: Scalar = 1e-3) -> PyTree:
         optimizer = factory(rate)
         return optimizer.update(params, optimizer.init(params), params)
 

@@ -11,6 +11,7 @@ import jdbn
 from jdbn import Backprop, Layer, Network
 from jdbn.data.dataset import build
 from jdbn.data.losses import Squared
+from jdbn.dbn.finetune.jacobian import to_layer, to_matrix
 
 KEY = jax.random.key(0)
 ROWS = 23
@@ -183,3 +184,10 @@ def test_a_schedule_may_be_the_rate_or_be_made_from_it(x64):
     made = Backprop(lambda rate: optax.adam(schedule(rate)), 0.01, epochs=8)
     assert_same(descended(replace(made, learning_rate=0.05)), given)
     assert np.abs(descended(Backprop(learning_rate=0.05, epochs=8))[0].w - given[0].w).max() > 0.01
+
+
+def test_a_matrix_has_a_row_for_each_output_with_the_bias_last():
+    layer = Layer(jnp.array([[1.0, 2], [3, 4], [5, 6]]), jnp.array([7.0, 8]))
+    matrix = to_matrix(layer)
+    assert matrix.tolist() == [[1, 3, 5, 7], [2, 4, 6, 8]]
+    jax.tree.map(np.testing.assert_array_equal, to_layer(matrix), layer)
