@@ -19,7 +19,7 @@ from jdbn.rbm import CD, training
 from jdbn.rbm.generate import RBMStack
 from jdbn.rbm.model import RBM
 from jdbn.rbm.training import CDInfo
-from jdbn.rbm.units import Masked, Units
+from jdbn.rbm.units import Bounded, Masked, Units
 
 Scaling = Callable[[int, bool, Array, Array], Scaler]
 """A layer's scaler, from its index, whether its units are bounded, its input and the weights."""
@@ -93,7 +93,7 @@ class StackConfig:
     @property
     def bounds(self) -> tuple[float, float] | None:
         """The range of the visible units' states, or None if they are unbounded."""
-        return getattr(self.visible, "bounds", None)
+        return self.visible.bounds if isinstance(self.visible, Bounded) else None
 
 
 def pretrain(

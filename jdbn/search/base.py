@@ -113,6 +113,11 @@ class Search(Wrapper):
         for name in ("budget", "seeds", "finalists"):
             checks.count(name, getattr(self, name))
 
+    @property
+    def start(self) -> Structure:
+        """The widths of `config` itself, which the search tries first."""
+        return self.hidden or ()
+
     def explore(self, rng: np.random.Generator, trials: Trials) -> Iterable[Structure] | None:
         """Try structures, and return those that may win, or None if any of them may."""
         raise ValueError("Search is only a base: use one such as jdbn.search.Annealing()")

@@ -1,9 +1,11 @@
 """Deterministic searches that choose one layer at a time, from the bottom up."""
 
+import jax
 import numpy as np
 
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
+from jdbn.rbm import CD
 from jdbn.search.base import Search
 from jdbn.search.rules import Bisection, DepthRule, Increments, WeightedError, WidthRule
 from jdbn.search.trials import Structure, Trials
@@ -121,7 +123,8 @@ class LayerWise(Search):
         super().__post_init__()
         checks.plug_in("depth_rule", self.depth_rule, "depth")
         checks.plug_in("width_rule", self.width_rule, "width")
-        if self.config.pretrain is None and self.depth[0] < self.depth[1]:
+        stages = jax.tree.leaves(self.config, lambda node: isinstance(node, CD))
+        if self.depth[0] < self.depth[1] and not any(isinstance(stage, CD) for stage in stages):
             raise ValueError("the depth rules need RBMs: give the config a pretrain, or fix depth")
 
     def explore(self, rng: np.random.Generator, trials: Trials) -> list[Structure]:
@@ -131,7 +134,7 @@ class LayerWise(Search):
         return [structure for structure in trials.scores if len(structure) == len(best)]
 
     def _choose_depth(self, trials: Trials) -> Structure:
-        (least, most), first = trials.depth, trials.nearest(self.config.hidden)[:1]
+        (least, most), first = trials.depth, trials.nearest(self.start)[:1]
         stacks = [first * depth for depth in range(least, most + 1)]
         scores = trials(stacks)
         finite = [stack for stack, score in zip(stacks, scores, strict=True) if np.isfinite(score)]

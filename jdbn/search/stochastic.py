@@ -41,7 +41,7 @@ class RandomSearch(Search):
         checks.count("batch", self.batch)
 
     def explore(self, rng: np.random.Generator, trials: Trials) -> None:
-        trials(_first_generation(rng, trials, self.config.hidden, self.batch))
+        trials(_first_generation(rng, trials, self.start, self.batch))
         while trials.open:
             trials(_random_structure(rng, trials) for _ in range(self.batch))
 
@@ -82,7 +82,7 @@ class Annealing(Search):
         checks.rate("cooling", self.cooling, below=1)
 
     def explore(self, rng: np.random.Generator, trials: Trials) -> None:
-        states = _first_generation(rng, trials, self.config.hidden, self.chains)
+        states = _first_generation(rng, trials, self.start, self.chains)
         scores, relative_temperature, spread = trials(states), 1.0, 0.0
         while trials.open:
             spread = spread or _spread(np.array(list(trials.scores.values())))
@@ -144,7 +144,7 @@ class PSO(Search):
 
     def explore(self, rng: np.random.Generator, trials: Trials) -> None:
         x = rng.random((self.particles, 1 + trials.depth[1]))
-        start = _position(trials, trials.nearest(self.config.hidden))
+        start = _position(trials, trials.nearest(self.start))
         x[0, : len(start)] = start
         v, own_best = np.zeros_like(x), x
         scores = best_scores = trials(_structures(trials, x))

@@ -32,7 +32,7 @@ class Problem:
     def __init__(self, network: Network, data: Data) -> None:
         self.network, self.data, self.x = network, data, chunks.split(data.x).mT
         layers, self.layout = jax.tree.flatten(network.params, lambda n: isinstance(n, Layer))
-        matrices = [jnp.concatenate([layer.w.T, layer.b[:, None]], 1) for layer in layers]
+        matrices = [jacobian.to_matrix(layer) for layer in layers]
         self.start, self.matrices = ravel_pytree(matrices)
         inputs = (layers[0].w != 0).any(1).sum().astype(self.start.dtype)
         shares = [inputs / 2] + [1] * (len(matrices) - 1)
@@ -56,7 +56,7 @@ class Problem:
 
     def at(self, theta: Array) -> Network:
         """The network with these weights."""
-        layers = [Layer(m[:, :-1].T, m[:, -1]) for m in self.matrices(theta)]
+        layers = [jacobian.to_layer(m) for m in self.matrices(theta)]
         return replace(self.network, params=self.layout.unflatten(layers))
 
     def outputs(self, theta: Array) -> Array:
