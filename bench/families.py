@@ -89,7 +89,7 @@ def sensor_dropouts(rng: Generator, rows: int, test: bool) -> Table:
 
 
 @_family(DEVELOPMENT)
-def slips(rng: Generator, rows: int, test: bool) -> Table:
+def outliers(rng: Generator, rows: int, test: bool) -> Table:
     """One training input is 10,000, and one training target is 100."""
     x = rng.uniform(-2, 2, (rows, 4))
     table = _noisy(rng, x, np.sin(x[:, 0]) + x[:, 1] * x[:, 2] / 2 + x[:, 3] / 2, 0.05)

@@ -63,7 +63,7 @@ class _Estimator(BaseEstimator):
             raise ValueError("config reads a series, whose rows must stay in order: use jdbn.fit")
         return config if self.hidden is None else with_settings(config, {"hidden": self.hidden})
 
-    def _fit(self, config: Config, x: np.ndarray, y: np.ndarray, weights: Any) -> Self:
+    def _fit(self, config: Config, x: Any, y: Any, weights: Any) -> Self:
         if isinstance(self.validation, tuple | list) or np.ndim(self.validation):
             raise ValueError("validation must be a fraction: to name the rows, use jdbn.fit")
         weights = 1.0 if weights is None else weights
@@ -77,7 +77,7 @@ class _Estimator(BaseEstimator):
         self.model_, self.info_ = fitted
         return self
 
-    def _apply(self, method: Callable[..., jax.Array], table: Table) -> np.ndarray:
+    def _apply(self, method: Callable[..., jax.Array], table: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         x: Any = validate_data(self, table, reset=False, dtype=_FLOATS)
         return np.asarray(method(self.model_, _padded(x, _bucket(*x.shape))))[: len(x)]

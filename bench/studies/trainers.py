@@ -143,7 +143,7 @@ def mnist_epoch(quick: bool) -> Iterator[Row]:
     x, y = (part[: rows + rows // 10] for part in jdbn.datasets.mnist()[:2])
     key, config = jax.random.key(0), replace(STACK, hidden=hidden, pretrain=None, classes=10)
     network = jdbn.fit(key, x[:512], y[:512], config)[0].network
-    data = jdbn.data.build(x, y, validation=np.arange(len(x)) >= rows, classes=10)
+    data = jdbn.DBN(classes=10).reader.read(x, y, validation=np.arange(len(x)) >= rows)
     tuner = jdbn.Backprop(epochs=epochs, batch_size=256)
     works = {"`Backprop`": partial(jax.jit(jdbn.Backprop.tune), tuner, key, network, data)}
     if installed("torch"):

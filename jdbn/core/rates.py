@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from jax.typing import ArrayLike
+
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Scalar
 
-Rate: TypeAlias = Scalar | Callable[..., Scalar]
+Rate: TypeAlias = Scalar | Callable[..., ArrayLike]
 """A learning rate, or a schedule that maps the step number to one."""
 
 

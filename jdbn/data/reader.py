@@ -1,14 +1,14 @@
 """Readers: they check the arguments of `jdbn.fit`, and gather them as `Data`."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, TypeGuard
+from typing import Any, Protocol, TypeAlias, TypeGuard, cast
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jdbn.core import checks
-from jdbn.core.types import Table, Values
+from jdbn.core.types import Scalar, Table, Values
 from jdbn.data import convert, frames
 from jdbn.data.dataset import Data
 from jdbn.data.losses import CrossEntropy, Squared
@@ -74,11 +74,11 @@ class TableReader:
         elif validation is False or validation is None:
             fraction = 0.0
         elif convert.shape("validation", validation):
-            mask = _row_mask(validation, trained)
+            mask = _row_mask(cast(Table, validation), trained)
             trained, held = trained * (1 - mask), trained * mask
         else:
-            checks.rate("validation", validation, below=1)
-            fraction = validation
+            fraction = cast(Scalar, validation)
+            checks.rate("validation", fraction, below=1)
 
         extra = np.zeros((0, schema.inputs))
         extra = extra if unlabelled is None else schema.check(unlabelled, "unlabelled")
@@ -92,20 +92,22 @@ class TableReader:
 
     def _gathered(
         self,
-        x: Values,
-        y: Values,
-        weights: Values,
-        held: Values,
-        fraction: Any,
-        unlabelled: Values,
+        x: Any,
+        y: Any,
+        weights: Any,
+        held: Any,
+        fraction: Scalar | None,
+        unlabelled: Any,
         schema: Schema,
     ) -> Data:
         """The arrays as `Data` of one dtype. Concrete ones stay in NumPy until a fit needs them."""
         dtype = np.promote_types(x.dtype, x.dtype if self.classes else y.dtype)
         given = x, y, weights, held, unlabelled
-        arrays: list[Any] = [a if a.dtype == dtype else a.astype(dtype) for a in given]
+        x, y, weights, held, unlabelled = (
+            a if a.dtype == dtype else a.astype(dtype) for a in given
+        )
         loss = ScaledLoss(CrossEntropy() if self.classes else Squared())
-        return Data(*arrays[:4], fraction, arrays[4], loss, schema)  # pyright: ignore[reportCallIssue]
+        return Data(x, y, weights, held, fraction, unlabelled, loss, schema)
 
     def _targets(self, name: str, y: Table, rows: int, used: Values | None = None) -> Array:
         """`y` as a checked table for `rows` rows; labels become one-hot."""

@@ -1,13 +1,16 @@
 """The columns that a model was fitted on, and how later data is matched to them."""
 
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
+import numpy as np
 from jax import Array
 
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Table, Values
 from jdbn.data import frames
 from jdbn.data.convert import numeric, shape, table
+
+ValuesT = TypeVar("ValuesT", Array, np.ndarray)
 
 
 class Predictor(Protocol):
@@ -46,7 +49,7 @@ class Schema:
         """`x` as a table of these inputs. With several inputs, a vector is one row."""
         return self.sized(table(name, self.arranged(x, name), used, training=False), name)
 
-    def arranged(self, x: Table | None, name: str) -> Table:
+    def arranged(self, x: Table | None, name: str) -> Table | None:
         """`x` with its columns in order, and with two axes if it is one row."""
         x = self.ordered(x, name)
         if self.is_row(x):
@@ -61,11 +64,11 @@ class Schema:
             )
         return array
 
-    def ordered(self, x: Table | None, name: str = "x") -> Table:
+    def ordered(self, x: Table | None, name: str = "x") -> Table | None:
         """A data frame with its columns in the order of training; anything else as it is."""
         return frames.in_order(name, x, self.columns)
 
-    def paired(self, x: Table | None, y: Table | None, name: str = "y") -> Table:
+    def paired(self, x: Table | None, y: Table, name: str = "y") -> Table:
         """`y` with its columns in the order of training, if its rows are labelled as x's are."""
         frames.require_same_rows(x=x, y=y)
         return frames.in_order(name, y, self.targets)
@@ -75,6 +78,6 @@ class Schema:
         found = shape("x", x)
         return found == () or (self.inputs > 1 and found == (self.inputs,))
 
-    def shaped(self, outputs: Array) -> Array:
+    def shaped(self, outputs: ValuesT) -> ValuesT:
         """Outputs of shape (..., outputs), shaped like the y of training."""
         return outputs[..., 0] if self.flat else outputs

@@ -146,7 +146,7 @@ class DBN(Learner):
     def stack_config(self) -> StackConfig:
         """The settings of pre-training."""
         units = self.visible, self.units
-        return StackConfig(self.hidden, self.pretrain, *units, self.initial, self.augment)
+        return StackConfig(self.pretrain, *units, self.initial, self.augment, self.hidden)
 
     @property
     def tuners(self) -> tuple[FineTuner, ...]:

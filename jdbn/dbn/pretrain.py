@@ -19,7 +19,7 @@ from jdbn.rbm import CD, training
 from jdbn.rbm.generate import RBMStack
 from jdbn.rbm.model import RBM
 from jdbn.rbm.training import CDInfo
-from jdbn.rbm.units import Bounded, Masked, Units
+from jdbn.rbm.units import Bounded, Masked, Units, unmasked
 
 Scaling = Callable[[int, bool, Array, Array], Scaler]
 """A layer's scaler, from its index, whether its units are bounded, its input and the weights."""
@@ -83,12 +83,12 @@ class Glorot:
 class StackConfig:
     """The settings that pre-training reads. `DBN` describes each; `cd` is its `pretrain`."""
 
-    hidden: tuple[int, ...] = static()
     cd: CD | None
     visible: Units
     units: Units
     initial: Initialiser
     augment: Augmentation | None
+    hidden: tuple[int, ...] = static()
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -127,7 +127,7 @@ def train_layers(
             rows = scaler.apply(v)
             rbm, info = training.run(random.fold(own, 0), rbm, rows, config.cd, weights)
             infos += (_per_live_unit(info, live),)
-        rbm = replace(rbm, visible=rbm.visible.units, hidden=rbm.hidden.units)
+        rbm = replace(rbm, visible=unmasked(rbm.visible), hidden=unmasked(rbm.hidden))
         stack = RBMStack((*stack.rbms, rbm), (*stack.scalers, scaler))
         layer = _folded(rbm, scaler)
         units = (*network.units, rbm.hidden)

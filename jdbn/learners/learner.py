@@ -100,7 +100,7 @@ class Learner:
         raise ValueError(f"{type(self).__name__} has no widths to change")
 
     @classmethod
-    def padded(cls, configs: list[Self]) -> list[Self]:
+    def padded(cls, configs: list[Any]) -> list[Any]:
         """The configs with equal static sizes and their real sizes as leaves, for `jdbn.stack`."""
         return configs
 

@@ -131,7 +131,7 @@ def _encode_items(
     return [_encode(item, arrays, f"{name}.{index}") for index, item in enumerate(items)]
 
 
-def _decode(node: object, arrays: dict[str, np.ndarray]) -> Any:
+def _decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
     if not isinstance(node, dict):
         return node
     if "array" in node:
@@ -141,12 +141,13 @@ def _decode(node: object, arrays: dict[str, np.ndarray]) -> Any:
     for kind in (tuple, list, dict):
         if kind.__name__ in node:
             return kind([_decode(item, arrays) for item in node[kind.__name__]])
-    cls = CLASSES.get(_RENAMED.get(node["class"], node["class"]))
+    name: str = node["class"]
+    cls = CLASSES.get(_RENAMED.get(name, name))
     if cls is None:
-        raise ValueError(f"the file holds a {node['class']}: import the code that defines it first")
+        raise ValueError(f"the file holds a {name}: import the code that defines it first")
     fields = dataclasses.fields(cls)
     # A field that a class has gained since the file was written takes its default.
     values = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
-    values |= {name: _decode(value, arrays) for name, value in node["fields"].items()}
+    values |= {key: _decode(value, arrays) for key, value in node["fields"].items()}
     value = assemble(cls, [(field.name, values[field.name]) for field in fields])
     return value.migrated() if issubclass(cls, Migrates) else value

@@ -141,7 +141,8 @@ class Ensemble(Wrapper):
         model = EnsembleModel(
             models, infos.ok.astype(data.x.dtype), data.schema, bool(self.classes)
         )
-        return model, EnsembleInfo(*_verdict(model, infos.score, data), infos)
+        ok, score = _verdict(model, infos.score, data)
+        return model, EnsembleInfo(ok, score, infos)
 
 
 def fit_members(

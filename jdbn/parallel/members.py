@@ -48,10 +48,10 @@ class Members(Generic[T]):
         return (take(group, index) for group in self.groups for index in range(_size(group)))
 
     def __getitem__(self, index: int | Array) -> T:
-        if isinstance(index, int | np.integer) or len(self.groups) > 1:
-            places = [(group, row) for group in self.groups for row in range(_size(group))]
-            return take(*places[index])
-        return take(self.groups[0], index)
+        if isinstance(index, Array) and len(self.groups) == 1:
+            return take(self.groups[0], index)
+        places = [(group, row) for group in self.groups for row in range(_size(group))]
+        return take(*places[index])
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # copy and pickle ask an instance that has no fields yet

@@ -90,7 +90,11 @@ class RBFNetwork:
     def trimmed(self) -> Self:
         """A concrete network without the units that no member of its batch uses."""
         used = np.flatnonzero(np.reshape(self.mask, (-1, self.mask.shape[-1])).any(0))
-        widths, mask = (np.take(values, used, -1) for values in (self.widths, self.mask))
-        w, centres = (np.take(values, used, -2) for values in (self.params.w, self.centres))
-        cut = jax.device_put((Layer(w, self.params.b), centres, widths, mask))
-        return replace(self, params=cut[0], centres=cut[1], widths=cut[2], mask=cut[3])
+
+        def cut(values: Array, axis: int = -1) -> Array:
+            return jax.device_put(np.take(values, used, axis))
+
+        head, centres = Layer(cut(self.params.w, -2), self.params.b), cut(self.centres, -2)
+        return replace(
+            self, params=head, centres=centres, widths=cut(self.widths), mask=cut(self.mask)
+        )

@@ -1,7 +1,6 @@
 """The restricted Boltzmann machine: its energies, conditional distributions and Gibbs chain."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,8 +37,8 @@ class RBM:
     w: Array
     a: Array
     b: Array
-    visible: Any = Bernoulli()
-    hidden: Any = Bernoulli()
+    visible: Units = Bernoulli()
+    hidden: Units = Bernoulli()
 
 
 @standard_promotion

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn import random
-from jdbn.core import checks, rates
+from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.numerics import average, even_parts
 from jdbn.core.progress import tick
@@ -158,7 +158,7 @@ def _with_stable_rate(config: CD, params: RBM) -> CD:
     if isinstance(unmasked(params.visible), Bounded):
         return config
     width = params.hidden.mask.sum() if isinstance(params.hidden, Masked) else len(params.b)
-    rate = rates.plain(config.learning_rate)
+    rate = jnp.asarray(config.learning_rate)
     limit = jnp.where(rate <= DEFAULT_RATE, 2 / jnp.maximum(width, 1), jnp.inf)
     return replace(config, learning_rate=jnp.minimum(rate, limit))
 

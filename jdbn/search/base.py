@@ -93,8 +93,6 @@ class Search(Wrapper):
     finalists: int = static(4)
     progress: bool | None = static(None)
 
-    execution = Execution.HOST
-
     def __post_init__(self) -> None:
         if self.hidden is None:
             raise ValueError(
@@ -112,6 +110,11 @@ class Search(Wrapper):
         object.__setattr__(self, "depth", (least, min(most, self.max_depth or most)))
         for name in ("budget", "seeds", "finalists"):
             checks.count(name, getattr(self, name))
+
+    @property
+    def execution(self) -> Execution:
+        """On the host, since each generation depends on the scores of the last."""
+        return Execution.HOST
 
     @property
     def start(self) -> Structure:

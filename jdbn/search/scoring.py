@@ -104,7 +104,7 @@ class Trainer:
             self._runner.load((batch, words, refits))
             results = [take(c, n) for c in self._runner.chunks() for n in range(len(c[-1]))]
         else:
-            members = zip((configs[index] for index in which), words, refits, strict=True)
+            members = zip((configs[index] for index in which), words, refits.tolist(), strict=True)
             results = [_fit(member, *self._shared) for member in members]
         return [
             Fit(structures[index], model, info, float(info.score if refit else error))
@@ -118,9 +118,7 @@ def table(structures: list[Structure], depth: int) -> np.ndarray:
     return np.array(rows, np.int32).reshape(-1, depth)
 
 
-def _fit(
-    member: tuple[Learner, Values, Values], data: Data, held: Values
-) -> tuple[Model, Info, Array]:
+def _fit(member: tuple[Learner, Array, int], data: Data, held: Values) -> tuple[Model, Info, Array]:
     config, words, refit = member
     key = jax.random.wrap_key_data(words, impl=random.IMPL)
     return running.run_without(

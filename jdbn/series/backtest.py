@@ -10,9 +10,10 @@ from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
 from jdbn.core.types import Table
+from jdbn.data.schema import Predictor
 from jdbn.learners.learner import Config, as_learner
 from jdbn.series import reading
-from jdbn.series.predict import Fitted, ahead
+from jdbn.series.predict import ahead
 from jdbn.series.reading import present
 from jdbn.series.record import SeriesReader, series_learner
 
@@ -42,7 +43,7 @@ class Backtest:
     linear_skill: float
     rows: int
     predictions: np.ndarray
-    model: Fitted
+    model: Predictor
 
 
 @standard_promotion

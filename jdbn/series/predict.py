@@ -94,14 +94,16 @@ def simulate(model: Fitted, u: Table, y_start: Table | None = None) -> Array:
         raise ValueError("u is None: for a model with no inputs, use jdbn.series.forecast")
     if y_start is not None and not own.outputs.is_row(y_start):
         frames.require_same_rows(u=u, y_start=y_start)
-    u = reading.table("u", u, own.schema, convert.row_count("u", u))
+    inputs = reading.table("u", u, own.schema, convert.row_count("u", u))
     if y_start is None and not own.needs_past:
-        return one_step(model, u)
+        return one_step(model, inputs)
     y_start = np.zeros((0, own.outputs.inputs)) if y_start is None else y_start
     y = own.outputs.check(y_start, "y_start")
-    if len(y) > len(u):
-        raise ValueError(f"y_start has {len(y)} rows and u {len(u)}: they begin at the same time")
-    return _run(model, u, y, 0)
+    if len(y) > len(inputs):
+        raise ValueError(
+            f"y_start has {len(y)} rows and u {len(inputs)}: they begin at the same time"
+        )
+    return _run(model, inputs, y, 0)
 
 
 @standard_promotion
@@ -126,23 +128,23 @@ def forecast(model: Fitted, y: Table, steps: int, u: Table | None = None) -> Arr
     """
     own = leading(model)
     checks.count("steps", steps)
-    given, y = (u, y), own.outputs.check(y, "y")
-    rows, ages = len(y) + steps, own.input_ages
+    past = own.outputs.check(y, "y")
+    rows, ages = len(past) + steps, own.input_ages
     checks.size(f"steps={steps:,}", rows * (len(ages) * own.schema.inputs + 1), "forecast fewer")
-    u = reading.table("u", u, own.schema, rows)
-    only_future = len(u) == steps and ages.stop <= 1
-    if not only_future and not rows - ages.start <= len(u) <= rows:
+    inputs = reading.table("u", u, own.schema, rows)
+    only_future = len(inputs) == steps and ages.stop <= 1
+    if not only_future and not rows - ages.start <= len(inputs) <= rows:
         raise ValueError(
-            f"u has {len(u)} rows: give the {len(y)} rows of y's time and the next {steps}"
+            f"u has {len(inputs)} rows: give the {len(past)} rows of y's time and the next {steps}"
         )
-    if not own.outputs.is_row(given[1]):
+    if not own.outputs.is_row(y):
         if only_future:
-            timeline.require_sequel(*given)
+            timeline.require_sequel(u, y)
         else:
-            frames.require_same_rows(u=given[0], y=given[1])
-    padding = (len(y), 0) if only_future else (0, rows - len(u))
-    u = checks.array_namespace(u).pad(u, (padding, (0, 0)), constant_values=np.nan)
-    return _run(model, u, y, len(y))
+            frames.require_same_rows(u=u, y=y)
+    padding = (len(past), 0) if only_future else (0, rows - len(inputs))
+    inputs = checks.array_namespace(inputs).pad(inputs, (padding, (0, 0)), constant_values=np.nan)
+    return _run(model, inputs, past, len(past))
 
 
 @jax.jit(static_argnums=(3, 4))

@@ -174,13 +174,15 @@ def _joined(
     lengths = [convert.row_count("y", y) for _, y in records]
     used = checks.array_namespace(weights).split(weights > 0, np.cumsum(lengths)[:-1])
     tables = [reading.aligned(*r, known, keep) for r, keep in zip(records, used, strict=True)]
-    x, y = (checks.array_namespace(parts).concatenate(parts) for parts in zip(*tables, strict=True))
-    dtype = np.promote_types(x.dtype, y.dtype)
-    blank = np.zeros((len(y), 1), dtype)
-    plain = vars(TableReader().read(blank, blank, weights, validation))
-    own = {"x": x.astype(dtype), "y": y.astype(dtype), "schema": known[0], "outputs": known[1]}
+    inputs, outputs = (
+        checks.array_namespace(parts).concatenate(parts) for parts in zip(*tables, strict=True)
+    )
+    dtype = np.promote_types(inputs.dtype, outputs.dtype)
+    blank = np.zeros((len(outputs), 1), dtype)
+    fields = vars(TableReader().read(blank, blank, weights, validation))
+    fields = fields | {"x": inputs.astype(dtype), "y": outputs.astype(dtype), "schema": known[0]}
     age: Any = np.concatenate([np.arange(length) for length in lengths])
-    return Record(**plain | own, age=age, scored=present(y), horizon=None)
+    return Record(**fields, outputs=known[1], age=age, scored=present(outputs), horizon=None)
 
 
 def _per_row(name: str, value: Any, rows: int) -> Values:

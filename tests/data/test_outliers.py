@@ -1,4 +1,4 @@
-"""Slips and copies, against plain Python."""
+"""Outliers and copies, against plain Python."""
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ EVERY = np.ones(300, bool)
 
 
 @given(st.integers(0, 2**31), st.integers(0, 5), st.sampled_from([2, 10, 1e6]))
-def test_slips_are_the_few_values_beyond_a_gap(seed, count, factor):
+def test_outliers_are_the_few_values_beyond_a_gap(seed, count, factor):
     rng = np.random.default_rng(seed)
     sizes = np.float32(rng.uniform(1, 1.5, 300))
     rows = rng.choice(300, count, replace=False)
@@ -25,13 +25,13 @@ def test_slips_are_the_few_values_beyond_a_gap(seed, count, factor):
     assert np.flatnonzero(among(sizes[:, None])).tolist() == expected
 
 
-def test_the_entries_of_a_sparse_column_are_not_slips():
+def test_the_entries_of_a_sparse_column_are_not_outliers():
     sizes = np.zeros((300, 1), np.float32)
     sizes[:4, 0] = 1, 2, 3, 100
     assert not among(sizes).any()
 
 
-def test_a_long_tail_is_rarely_a_slip():
+def test_a_long_tail_is_rarely_an_outlier():
     assert among(np.random.default_rng(0).lognormal(size=(100, 2000))).any(0).mean() < 0.015
 
 

@@ -61,7 +61,7 @@ def test_a_rare_regime_is_learnt_and_scored(seed):
     assert found / 3 < info.score < 3 * found
 
 
-def test_a_lone_event_is_not_a_slip():
+def test_a_lone_event_is_not_an_outlier():
     for seed in range(5):
         rng, x = draw(seed, 40)
         x[:, 3] *= 0.01
@@ -77,7 +77,7 @@ def test_a_rare_class_far_on_both_sides_is_found():
     np.testing.assert_array_equal(jdbn.predict(fit(x, rare, DBN(classes=2))[0], x), rare)
 
 
-def test_a_slip_counts_in_the_score_but_not_in_the_fit():
+def test_an_outlier_counts_in_the_score_but_not_in_the_fit():
     _, x = draw(0)
     y, named = curve(x), np.arange(ROWS) >= 500
     y[[3, 550]] = 1e3

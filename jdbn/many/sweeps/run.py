@@ -17,7 +17,7 @@ from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import take
-from jdbn.core.types import Table, Values
+from jdbn.core.types import Table
 from jdbn.data.dataset import VALIDATION, Data
 from jdbn.data.reader import Validation
 from jdbn.learners.learner import Config, Execution, as_learner
@@ -181,7 +181,7 @@ def _split(data: Data, key: Array) -> Data:
     return data.split(key)
 
 
-def _fit(member: tuple[Config, Values, int], data: Data, held: Array) -> Fit:
+def _fit(member: tuple[Config, Array, int], data: Data, held: Array) -> Fit:
     config, words, fold = member
     key = jax.random.wrap_key_data(words, impl=random.IMPL)
     return run_without(key, config, data, held[fold], VALIDATION)

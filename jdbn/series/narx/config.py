@@ -12,7 +12,6 @@ from jdbn import random
 from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.tree import pytree, static, take
-from jdbn.core.types import Values
 from jdbn.data import box
 from jdbn.data.dataset import Data
 from jdbn.data.reader import TableReader
@@ -99,7 +98,7 @@ class NARX(SeriesLearner, Wrapper):
     decompose: Decomposition | None = None
     change: bool = static(True)
     free_run: LM = LM(steps=60)
-    real: Values | None = None
+    real: Array | None = None
 
     def __post_init__(self) -> None:
         if self.inner.reader != TableReader(classes=None):

@@ -9,8 +9,8 @@ import pytest
 
 import jdbn
 from jdbn import Backprop, Layer, Network
-from jdbn.data.dataset import build
-from jdbn.data.losses import Squared
+from jdbn.data.reader import TableReader
+from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.dbn.finetune.jacobian import to_layer, to_matrix
 
 KEY = jax.random.key(0)
@@ -66,7 +66,7 @@ def test_full_batches_match_a_plain_optax_loop(x64, factory, classes):
         params = optax.apply_updates(params, updates)
 
     tuner = Backprop(factory, 0.02, epochs=6, anneal=0.7, weight_decay=0.01)
-    tuned, info = tune(tuner, start, build(x, y, weights, classes=classes))
+    tuned, info = tune(tuner, start, TableReader(classes).read(x, y, weights))
     assert info.ok
     assert info.best == 6
     assert_same(tuned.params, params)
@@ -75,7 +75,7 @@ def test_full_batches_match_a_plain_optax_loop(x64, factory, classes):
 def test_an_epoch_counts_every_training_row_once_and_no_other(x64):
     # On one-hot inputs, a skip weight moves only when its own row is met.
     weights = np.random.default_rng(0).uniform(0.5, 2, ROWS) * (np.arange(ROWS) % 4 > 0)
-    data = build(np.eye(ROWS), np.ones(ROWS), weights)
+    data = TableReader().read(np.eye(ROWS), np.ones(ROWS), weights)
     tuner = Backprop(optax.sgd, 1e-8, epochs=1, batch_size=4)
     tuned, _ = tune(tuner, network(ROWS, 1, 1, skip=True, scale=0), data)
     steps = 5  # for 17 rows
@@ -85,7 +85,9 @@ def test_an_epoch_counts_every_training_row_once_and_no_other(x64):
 def test_the_best_validation_epoch_is_kept_and_divergence_is_flagged():
     x, y, _ = table(1)
     held = np.arange(ROWS) % 2 == 0
-    data = build(x, 3 + y + np.random.default_rng(2).normal(size=y.shape), validation=held)
+    data = TableReader().read(
+        x, 3 + y + np.random.default_rng(2).normal(size=y.shape), validation=held
+    )
     start = network(3, 12, 1)
     tuned, info = tune(Backprop(learning_rate=0.1, batch_size=4), start, data)
     error = np.sqrt(np.mean((tuned(x) - data.y)[held] ** 2))
@@ -103,7 +105,7 @@ def test_the_best_validation_epoch_is_kept_and_divergence_is_flagged():
 def test_dropout_has_the_expected_loss():
     # Four units at 1/2 with weights 1 sum to 2. Inverted dropout adds the variance p / (1 - p).
     start = network(1, 4, 1, scale=0).with_head(Layer(np.ones((4, 1)), np.zeros(1)))
-    data = build(np.zeros(2000), np.full(2000, 2.0))
+    data = TableReader().read(np.zeros(2000), np.full(2000, 2.0))
     _, info = tune(Backprop(learning_rate=0.0, epochs=10, dropout=0.2), start, data)
     np.testing.assert_allclose(info.objective.mean(), 0.25, rtol=0.04)
     assert len(np.unique(info.objective)) == 10
@@ -112,8 +114,8 @@ def test_dropout_has_the_expected_loss():
 
 def test_a_robust_loss_resists_a_wild_target():
     x = np.linspace(-1, 1, 100)
-    data = build(x, np.where(np.arange(100) == 50, 100, x))
-    data = replace(data, loss=Squared(slips=np.array(2)))
+    data = TableReader().read(x, np.where(np.arange(100) == 50, 100, x))
+    data = replace(data, loss=ScaledLoss(max_outliers=np.array(2)))
     tuned, _ = tune(Backprop(learning_rate=0.02, anneal=0.99), network(1, 2, 1, skip=True), data)
     assert np.abs(tuned(data.x) - data.x).max() < 0.05
 
@@ -128,7 +130,7 @@ def test_a_padded_network_trains_as_it_would_alone(x64):
     )
     padded = Network(layers, alone.units * 2, ((np.arange(6) < 4) * 1.0, np.zeros(5)), True, False)
     tuner = Backprop(epochs=9, batch_size=5, dropout=0.3, input_dropout=0.1, weight_decay=0.1)
-    data = build(*table())
+    data = TableReader().read(*table())
     (small, info), (large, padded_info) = tune(tuner, alone, data), tune(tuner, padded, data)
     assert info.best > 0
     assert_same((large(data.x), padded_info), (small(data.x), info))
@@ -163,7 +165,7 @@ def test_a_bad_setting_is_named(setting):
 
 
 def descended(tuner):
-    return tune(tuner, network(3, 4, 2), build(*table()))[0].params
+    return tune(tuner, network(3, 4, 2), TableReader().read(*table()))[0].params
 
 
 def test_annealing_reaches_optimisers_that_keep_their_rate(x64):

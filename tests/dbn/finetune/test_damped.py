@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import jdbn
 from jdbn.core import chunks
-from jdbn.data import dataset
 from jdbn.data.losses import CrossEntropy
+from jdbn.data.reader import TableReader
 from jdbn.dbn.finetune import jacobian, lm, plsr
 from jdbn.dbn.finetune.problem import Problem, joined
 from jdbn.learners import linear
@@ -32,7 +32,7 @@ def random_problem(outputs, rows=30, masks=None):
     params = tuple(jdbn.Layer(rng.normal(size=s), rng.normal(size=s[1])) for s in shapes)
     network = jdbn.Network(params, (jdbn.rbm.Bernoulli(),) * 2, masks, skip=True, tame=True)
     x, y = rng.normal(size=(rows, 3)), rng.normal(size=(rows, outputs))
-    return Problem(network, jax.device_put(dataset.build(x, y, rng.uniform(size=rows))))
+    return Problem(network, jax.device_put(TableReader().read(x, y, rng.uniform(size=rows))))
 
 
 def autodiff(problem):
@@ -76,7 +76,7 @@ def test_the_compiled_curvature_of_cross_entropy_is_its_hessian(shape):
     outputs, changes = np.float32(rng.normal(size=shape[1:])), np.float32(rng.normal(size=shape))
     hessians = jax.vmap(jax.hessian(jax.nn.logsumexp))(outputs)
     expected = np.einsum("rij,crj->cri", hessians, changes)
-    np.testing.assert_allclose(jax.jit(loss.curvature)(outputs, changes), expected, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(loss.curvature)(outputs, None, changes), expected, atol=1e-5)
 
 
 def test_a_sweep_over_chunks_is_the_sweep_over_all_rows(x64, monkeypatch):

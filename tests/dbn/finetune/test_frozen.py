@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 import jdbn
 from jdbn import FrozenPLSR, Layer, Network
-from jdbn.data.dataset import build
+from jdbn.data.reader import TableReader
 
 
 def test_refits_lead_to_logistic_regression_on_the_frozen_features():
@@ -17,7 +17,7 @@ def test_refits_lead_to_logistic_regression_on_the_frozen_features():
     layers = Layer(w, np.zeros(3, "f4")), Layer(0 * w, np.zeros(3, "f4"))
     network = Network(layers, (jdbn.rbm.Bernoulli(),), None, False, False)
     tune = jax.jit(FrozenPLSR(refits=50).tune)
-    tuned, _ = tune(jax.random.key(0), network, build(x, labels, classes=3))
+    tuned, _ = tune(jax.random.key(0), network, TableReader(classes=3).read(x, labels))
     expected = LogisticRegression(C=1e8, tol=1e-8).fit(features, labels).predict_proba(features)
     np.testing.assert_allclose(softmax(np.asarray(tuned(x)), 1), expected, atol=0.01)
 

@@ -19,7 +19,7 @@ def test_the_normal_equations_are_those_of_the_differentiated_runs(x64, monkeypa
     y[25] = np.nan
     config = NARX(jdbn.RBF(centres=4, width=1.0, ridge=0.1), y_lags=2, u_lags=2)
     model, _ = jdbn.fit(KEY, u, y, config)
-    record = config.read(u, y, None, False, None)
+    record = config.reader.read(u, y)
     _, table = _design(KEY, record, model.lags, None, True)
 
     @jax.jit

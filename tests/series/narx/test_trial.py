@@ -85,7 +85,7 @@ def test_the_linear_model_takes_over_at_a_level_never_seen():
     np.testing.assert_allclose(series.one_step(model, u, y + 30)[4:], expected[4:], atol=0.3)
 
 
-def test_one_slip_in_a_series_is_harmless():
+def test_one_outlier_in_a_series_is_harmless():
     u, y = plant(settling)
     clean, slipped = rmse(series.one_step(fit(u, y)[0], u, y)[TRAIN:], y[TRAIN:]), y.copy()
     slipped[300] = 1e4
