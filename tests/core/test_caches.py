@@ -5,7 +5,7 @@ import pytest
 
 SCRIPT = """
 import jax, numpy as np, jdbn
-from jdbn import caches
+from jdbn.core import caches
 
 def maps():
     return caches._MAPS.read_bytes().count(b"\\n")
