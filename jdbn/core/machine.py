@@ -1,6 +1,7 @@
 """The devices, cores and memory that this process may use."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +16,22 @@ CGROUP = Path("/sys/fs/cgroup")
 _CPU_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 _MEMORY_FILES = ("memory.max",), ("memory/memory.limit_in_bytes",)
 _CPU_MEMORY = 2**33  # bytes: a CPU reports no limit, so assume a small laptop's 8 GiB
+
+_FORCED = jax.make_user_context(False)  # part of `jit`'s cache key
+
+
+def on_accelerator() -> bool:
+    """Whether code that is being traced should take the form that suits a GPU or TPU.
+
+    There, each kernel costs a launch, and each turn of a loop of unknown length makes the device
+    wait for Python's process. Both forms must be right on every device: only speed may differ.
+    """
+    return _FORCED.value or devices()[0].platform != "cpu"
+
+
+def as_accelerator() -> AbstractContextManager[object]:
+    """A context in which `on_accelerator` is true, to test those forms or to compile them ahead."""
+    return _FORCED(True)
 
 
 def devices() -> list[Device]:
