@@ -4,9 +4,10 @@ from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
 import jax
+import numpy as np
 from jax import Array
 
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.progress import shown
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Table
@@ -69,8 +70,9 @@ def fit(
     chosen = DBN.like(init) if init is not None and config is _DEFAULT else config
     if schema := getattr(init, "schema", None):
         x, y = schema.ordered(x), frames.in_order("y", y, schema.targets)
-    data = as_learner(chosen).reader.read(x, y, weights, validation, unlabelled)
-    data = data.for_comparing([chosen])
+    learner = as_learner(chosen)
+    data = learner.reader.read(x, y, weights, validation, unlabelled).for_comparing([chosen])
+    data = data.padded() if learner.pads_rows else data
     if progress and checks.traced(key, chosen, data, init):
         raise ValueError("progress=True cannot follow jit or vmap: drop it, or use jdbn.sweep")
     with shown() if progress else nullcontext():
@@ -168,9 +170,12 @@ def _apply(model: Predictor, method: str, x: Table) -> Any:
     if not hasattr(model, method):
         lacks(model, method)
     schema = getattr(model, "schema", None)
-    if schema is None:
-        return _call(model, method, convert.table("x", x, training=False), False)
-    return _call(model, method, schema.check(x), schema.is_row(x))
+    table = convert.table("x", x, training=False) if schema is None else schema.check(x)
+    if len(table) <= 1 or checks.traced(model) or not sizes.worth_padding(table):
+        return _call(model, method, table, schema is not None and schema.is_row(x))
+    # The last row is repeated, since a row of zeros may be outside a plug-in's domain.
+    padded = sizes.padded(table, fill=np.asarray(table)[-1])
+    return sizes.unpadded(_call(model, method, padded, False), len(table))
 
 
 @jax.jit(static_argnums=(1, 3))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -19,11 +20,14 @@ from jdbn.data.reader import TableReader
 from jdbn.dbn.config import DBN
 from jdbn.learners.learner import Config, as_learner
 from jdbn.learners.wrapper import with_settings
+from jdbn.many.stacking import trim_fit
 
 __all__ = ["DBNClassifier", "DBNRegressor"]
 
-_FEWEST_ROWS = 256
-_SMALL_TABLE = 2**18  # numbers; below this, to double a fit's work costs less than to compile it
+# A grid's networks are padded to these sizes. On a small table, a padded fit costs tens of
+# milliseconds more, and a compilation costs seconds.
+_WIDTH_CLASSES, _LEAST_DEPTH = (32, 64), 2
+_SMALL_TABLE = 5_000  # rows
 _FLOATS: Any = [np.float64, np.float32]
 
 
@@ -72,15 +76,17 @@ class _Estimator(BaseEstimator):
             raise ValueError("sample_weight is zero for every row: give some a positive weight")
         weights = convert.row_weights("sample_weight", weights, len(x))
         key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
-        x, y, weights = (_padded(values, _bucket(*x.shape)) for values in (x, y, weights))
-        fitted = api.fit(key, x, y, config, weights=weights, validation=self.validation)
-        self.model_, self.info_ = fitted
+        fit = partial(api.fit, key, x, y, weights=weights, validation=self.validation)
+        if self.hidden is not None and isinstance(config, DBN) and len(x) <= _SMALL_TABLE:
+            self.model_, self.info_ = trim_fit(*fit(_in_width_class(config)), len(config.hidden))
+        else:
+            self.model_, self.info_ = fit(config)
         return self
 
     def _apply(self, method: Callable[..., jax.Array], table: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         x: Any = validate_data(self, table, reset=False, dtype=_FLOATS)
-        return np.asarray(method(self.model_, _padded(x, _bucket(*x.shape))))[: len(x)]
+        return np.asarray(method(self.model_, x))
 
 
 class DBNRegressor(RegressorMixin, _Estimator):
@@ -176,12 +182,12 @@ def _with_setting(config: Any, path: list[str], value: object) -> Any:
     return with_settings(config, {name: value})
 
 
-def _bucket(rows: int, columns: int) -> int:
-    """One of a few sizes, so that folds share a compilation. A large table grows by at most 1/8."""
-    power = max(1 << (rows - 1).bit_length(), _FEWEST_ROWS)
-    step = power if rows * columns <= _SMALL_TABLE else power // 16
-    return rows + -rows % step
-
-
-def _padded(values: Any, rows: int) -> np.ndarray:
-    return np.pad(values, [(0, rows - len(values))] + [(0, 0)] * (values.ndim - 1))
+def _in_width_class(config: DBN) -> DBN:
+    """`config` padded to one of a few sizes if it is small, so that a grid shares compilations."""
+    hidden = config.hidden
+    if max(hidden) > _WIDTH_CLASSES[-1]:
+        return config
+    width = next(size for size in _WIDTH_CLASSES if size >= max(hidden))
+    # Both ends of the class are given, so that the largest network gets masks as the others do.
+    ends = (1,), (width,) * max(len(hidden), _LEAST_DEPTH)
+    return DBN.padded([config, *map(config.with_hidden, ends)])[0]

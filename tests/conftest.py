@@ -5,6 +5,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from jdbn.core import caches
+
 # Compilation is most of the suite's time, and unoptimised it takes a quarter as long.
 # With XLA_FLAGS="", the tests compile as users do.
 QUICK = "--xla_backend_optimization_level=0"
@@ -13,6 +15,13 @@ os.environ.setdefault("XLA_FLAGS", QUICK)
 
 settings.register_profile("jdbn", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("jdbn")
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """The tests' own programs would use up the memory maps, and jdbn drops only its fits."""
+    if caches.nearly_full():
+        jax.clear_caches()
 
 
 @pytest.fixture

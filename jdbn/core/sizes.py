@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jdbn.core import checks
 from jdbn.core.numerics import ceil_div
@@ -18,6 +19,7 @@ T = TypeVar("T")
 _SMALLEST = 64  # below this many rows, a call's time is nearly all overhead
 _DOUBLING = 1024  # up to here, twice the rows cost milliseconds, and a compilation costs seconds
 _CLASSES_PER_DOUBLING = 4  # beyond it, padding adds at most a quarter, and a ninth on average
+_LARGEST = 2**24  # entries: beyond it, the work that padding adds can cost more than compiling
 
 
 def size_class(rows: int) -> int:
@@ -33,7 +35,14 @@ def size_class(rows: int) -> int:
     return ceil_div(rows, step) * step
 
 
-def padded(tree: T, fill: float = 0, length: int | None = None) -> T:
+def worth_padding(table: jax.Array) -> bool:
+    """Whether `table` is concrete, on one device at most, and not so large that padding loses."""
+    if checks.traced(table) or table.size > _LARGEST:
+        return False
+    return not isinstance(table, jax.Array) or len(table.devices()) == 1
+
+
+def padded(tree: T, fill: ArrayLike = 0, length: int | None = None) -> T:
     """Each concrete array with rows of `fill` at its end, up to `length` or else its size class.
 
     If any leaf is traced, the whole tree is returned as it is.
@@ -45,7 +54,7 @@ def padded(tree: T, fill: float = 0, length: int | None = None) -> T:
             return array
         result = np.empty((rows, *array.shape[1:]), array.dtype)
         result[: len(array)], result[len(array) :] = array, fill
-        return result
+        return jax.device_put(result, array.sharding) if _placed(array) else result
 
     return tree if checks.traced(tree) else jax.tree.map(pad, tree)
 
@@ -56,6 +65,13 @@ def unpadded(tree: T, rows: int) -> T:
     def cut(array: jax.Array) -> jax.Array:
         if len(array) == rows:
             return array
-        return array[:rows] if checks.traced(array) else jax.device_put(np.asarray(array)[:rows])
+        if checks.traced(array):
+            return array[:rows]
+        return jax.device_put(np.asarray(array)[:rows], array.sharding if _placed(array) else None)
 
     return jax.tree.map(cut, tree)
+
+
+def _placed(array: object) -> bool:
+    """Whether the user chose one device for `array`, so that its computation must stay there."""
+    return isinstance(array, jax.Array) and array.committed and len(array.devices()) == 1

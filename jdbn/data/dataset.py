@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jdbn import random
+from jdbn.core import checks, sizes
 from jdbn.core.tree import all_finite, pytree, static
 from jdbn.core.types import Scalar, Values
 from jdbn.data import duplicates
@@ -87,6 +88,13 @@ class Data:
         if x.shape[1] != schema.inputs:
             schema = replace(schema, inputs=x.shape[1], columns=None)
         return replace(self, x=x, unlabelled=function(self.unlabelled), schema=schema)
+
+    def padded(self) -> Self:
+        """Concrete data with rows of weight zero at its end, up to its size class."""
+        if checks.traced(self) or not sizes.worth_padding(self.x):
+            return self
+        x, y, weights, held = sizes.padded((self.x, self.y, self.weights, self.validation))
+        return replace(self, x=x, y=y, weights=weights, validation=held)
 
     def with_loss(self, loss: Loss | None) -> Self:
         """The data under a learner's own loss, if it has one."""

@@ -143,6 +143,11 @@ class DBN(Learner):
         return cls(hidden, skip=network.skip, units=network.units[0])
 
     @property
+    def pads_rows(self) -> bool:
+        """Rows of weight zero change nothing."""
+        return True
+
+    @property
     def stack_config(self) -> StackConfig:
         """The settings of pre-training."""
         units = self.visible, self.units

@@ -55,6 +55,8 @@ class Learner:
         classes: The number of classes, if y holds labels.
         loss: The `Loss` that `data.loss` is to hold, or None for squared error or cross-entropy.
         execution: How `fit` is called.
+        pads_rows: Whether concrete data may get more rows of weight zero, so that tables of
+            similar lengths share a compilation. It suits a `fit` that such rows cannot change.
         hidden: The widths that a search may change through `with_hidden`, or None.
         max_depth: The most widths that `with_hidden` takes, or None for any number.
         cost: About the number of weights. `jdbn.sweep` uses it to limit padding.
@@ -78,6 +80,7 @@ class Learner:
     classes: int | None = None
     loss: Loss | None = None
     execution: Execution = Execution.JIT
+    pads_rows: bool = False
     hidden: tuple[int, ...] | None = None
     max_depth: int | None = None
     cost: int = 0

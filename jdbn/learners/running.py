@@ -107,4 +107,4 @@ def _fit(
 
 
 _cleared = jax.jit(lambda data: data.cleared())
-_compiled = jax.jit(_fit, static_argnums=4)
+_compiled = caches.droppable(jax.jit(_fit, static_argnums=4))

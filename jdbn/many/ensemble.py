@@ -121,6 +121,11 @@ class Ensemble(Wrapper):
         return max(Execution.EAGER, self.inner.execution)
 
     @property
+    def pads_rows(self) -> bool:
+        """As its members do."""
+        return self.inner.pads_rows
+
+    @property
     def reader(self) -> Reader:
         """The members' reader, so that they can be models of a series."""
         return self.inner.reader

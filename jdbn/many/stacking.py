@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, Protocol, Self, TypeGuard, TypeVar, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,10 @@ import numpy as np
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import assemble, is_static
+from jdbn.rbm import CDInfo
 
 T = TypeVar("T")
+InfoT = TypeVar("InfoT")
 
 
 @runtime_checkable
@@ -114,6 +116,20 @@ def trim(model: T) -> T:
     return jax.tree.map(
         lambda node: node.trimmed() if padded(node) else node, model, is_leaf=padded
     )
+
+
+def is_pretraining(node: object) -> TypeGuard[tuple[CDInfo, ...]]:
+    """Whether a part of an info is the `CDInfo` of each layer."""
+    return type(node) is tuple and bool(node) and isinstance(node[0], CDInfo)
+
+
+def trim_fit(model: T, info: InfoT, depth: int) -> tuple[T, InfoT]:
+    """A padded fit as an ordinary model of `depth` layers, with no info of absent ones."""
+    model, info = jax.device_get((model, info))  # in JAX, each slice would compile
+    info = jax.tree.map(
+        lambda node: node[:depth] if is_pretraining(node) else node, info, is_leaf=is_pretraining
+    )
+    return jax.device_put((trim(model), info))
 
 
 def _column(*values: object) -> jax.Array:

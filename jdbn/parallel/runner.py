@@ -18,7 +18,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jdbn.core import checks, machine
+from jdbn.core import caches, checks, machine
 from jdbn.core.numerics import ceil_div
 from jdbn.core.tree import take
 
@@ -183,11 +183,13 @@ def _together(function: Callable[..., T], vectorise: bool, members: object, shar
     return jax.vmap(one)(members) if vectorise else lax.map(one, members)
 
 
+@caches.droppable
 @partial(jax.jit, static_argnums=0)
 def _alone(function: Callable[..., T], member: object, shared: tuple) -> T:
     return function(member, *shared)
 
 
+@caches.droppable
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _spread(
     function: Callable[..., T], vectorise: bool, mesh: Mesh, members: object, shared: tuple

@@ -97,6 +97,11 @@ class RBF(Learner):
         """The number of centres, as the one width that a search may change."""
         return None if self.centres is None else (self.centres,)
 
+    @property
+    def pads_rows(self) -> bool:
+        """Unless every row is a centre."""
+        return self.centres is not None
+
     def with_hidden(self, hidden: tuple[int, ...]) -> Self:
         if len(hidden) != 1:
             raise ValueError(f"hidden={hidden}: an RBF network has one layer")

@@ -121,6 +121,11 @@ class Search(Wrapper):
         """The widths of `config` itself, which the search tries first."""
         return self.hidden or ()
 
+    @property
+    def pads_rows(self) -> bool:
+        """As its candidates do."""
+        return self.inner.pads_rows
+
     def explore(self, rng: np.random.Generator, trials: Trials) -> Iterable[Structure] | None:
         """Try structures, and return those that may win, or None if any of them may."""
         raise ValueError("Search is only a base: use one such as jdbn.search.Annealing()")

@@ -1,7 +1,7 @@
 """The objective of a structure search: a learner's error on rows that it never saw."""
 
 from dataclasses import replace
-from typing import NamedTuple, Self, TypeGuard
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,7 @@ from jdbn.data.dataset import VALIDATION, Data
 from jdbn.learners import running
 from jdbn.learners.learner import Execution, Learner
 from jdbn.learners.model import Model
-from jdbn.many.stacking import joined, stack, trim
-from jdbn.rbm import CDInfo
+from jdbn.many.stacking import is_pretraining, joined, stack, trim_fit
 from jdbn.search.trials import Bounds, Structure
 
 _DEEPEST = 32  # compilation grows with the depth
@@ -34,12 +33,7 @@ class Fit(NamedTuple):
 
     def unpadded(self) -> Self:
         """The fit with an ordinary model, and no info of absent layers."""
-
-        def cut(node: object) -> object:
-            return node[: len(self.structure)] if _is_pretraining(node) else node
-
-        info = jax.tree.map(cut, self.info, is_leaf=_is_pretraining)
-        model, info = jax.device_put((trim(self.model), info))
+        model, info = trim_fit(self.model, self.info, len(self.structure))
         return self._replace(model=model, info=info)
 
 
@@ -126,14 +120,9 @@ def _fit(member: tuple[Learner, Array, int], data: Data, held: Values) -> tuple[
     )
 
 
-def _is_pretraining(node: object) -> TypeGuard[tuple[CDInfo, ...]]:
-    """Whether a part of an info is the `CDInfo` of each layer."""
-    return type(node) is tuple and bool(node) and isinstance(node[0], CDInfo)
-
-
 def _reconstruction(fit: Fit) -> float:
     """The top RBM's reconstruction error, averaged over any members, or NaN if there is no RBM."""
-    stacks = filter(_is_pretraining, jax.tree.leaves(fit.info, _is_pretraining))
+    stacks = filter(is_pretraining, jax.tree.leaves(fit.info, is_pretraining))
     errors = [np.mean(layers[len(fit.structure) - 1].score) for layers in stacks]
     return float(np.mean(errors)) if errors else np.nan
 

@@ -96,6 +96,9 @@ def sweep(
         raise ValueError("configs mix series and tables: wrap the latter in NARX(config, y_lags=0)")
     arguments = x, y, weights, validation, unlabelled
     prepared = {reader: reader.read(*arguments).for_comparing(configs) for reader in readers}
+    rows = len(next(iter(prepared.values())).y)
+    if all(learner.pads_rows for learner in learners):
+        prepared = {reader: data.padded() for reader, data in prepared.items()}
     data = next(iter(prepared.values()))
     held = _scoring_weights(random.fold(key, 0), data, folds)
     keys = jax.vmap(random.fold, (None, 0))(random.fold(key, 1), np.arange(seeds))
@@ -135,12 +138,13 @@ def sweep(
     for index, fit in fits.items():
         models.flat[index], infos.flat[index], errors.flat[index] = fit
     if score is not None:
-        for fold, rows in enumerate(held > 0):
+        for fold, mask in enumerate(held > 0):
             ok = np.isfinite(errors[..., fold])
-            errors[..., fold] = measured(score, models[..., fold], ok, *data.rows(rows))
+            errors[..., fold] = measured(score, models[..., fold], ok, *data.rows(mask))
     running = time.perf_counter() - began - compiling
     private = models, infos, score
-    return SweepResult(names, configs, errors, keys, held > 0, compiling, running, *private)
+    scored = held[:, :rows] > 0
+    return SweepResult(names, configs, errors, keys, scored, compiling, running, *private)
 
 
 def _named(configs: Any) -> tuple[list[str], list[Config]]:
