@@ -1,8 +1,12 @@
-"""Small numerical helpers: safe division, weighted means and splits into equal parts."""
+"""Small numerical helpers: safe division, weighted means and splits into equal parts.
+
+Those that a fit calls many times are jitted, so that each is traced and lowered once for a shape.
+"""
 
 from itertools import pairwise
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -11,12 +15,14 @@ Integer = TypeVar("Integer", int, Array)
 _WEIGHT_CAP = 10.0  # in units of the geometric mean: high enough to spare most bootstrap weights
 
 
+@jax.jit
 def average(values: Array, weights: Array) -> Array:
     """The weighted mean over rows. Rows of weight zero are ignored, even if they hold NaN."""
     weights = by_row(weights, values)
     return jnp.where(weights > 0, weights * values, 0).sum(0) / weights.sum()
 
 
+@jax.jit
 def deviation(values: Array, weights: Array) -> Array:
     """The weighted root mean square over rows, rescaled so that the squares cannot overflow."""
     size = jnp.where(by_row(weights, values) > 0, jnp.abs(values), 0).max(0)
@@ -24,6 +30,7 @@ def deviation(values: Array, weights: Array) -> Array:
     return size * jnp.sqrt(average((values / size) ** 2, weights))
 
 
+@jax.jit
 def effective_rows(weights: Array) -> Array:
     """Kish's effective sample size `(Σ w)² / Σ w²` of each column, or zero if all its w are zero.
 
@@ -33,6 +40,7 @@ def effective_rows(weights: Array) -> Array:
     return shares.sum(0) / jnp.where(weights.any(0), (shares**2).sum(0), 1)
 
 
+@jax.jit
 def capped_weights(weights: Array) -> Array:
     """Clip `weights` at a multiple of their geometric mean, for use in statistical estimates.
 
@@ -47,6 +55,7 @@ def by_row(weights: Array, values: Array) -> Array:
     return weights.reshape(-1, *[1] * (values.ndim - 1))
 
 
+@jax.jit
 def reciprocal(x: Array) -> Array:
     """`1 / x` where x is positive. Where `x <= 0` the value and gradient are 0. NaN stays NaN."""
     return jnp.where(x <= 0, 0, 1 / jnp.where(x <= 0, 1, x))

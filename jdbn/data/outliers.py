@@ -4,6 +4,7 @@ The values of a long tail or of a rare operating regime have close neighbours, s
 """
 
 import chex
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -21,6 +22,7 @@ def allowed(count: int | Array) -> Array:
     return jnp.floor(_allowance(jnp.sqrt(count))).astype(int)
 
 
+@jax.jit(static_argnames="gap")
 def limit(sizes: Array, most: Array, gap: float = GAP) -> Array:
     """The threshold above which a size is an outlier, along the last axis.
 

@@ -3,6 +3,7 @@
 from statistics import NormalDist
 
 import chex
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -82,6 +83,7 @@ def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
     return Scaler(jnp.where(inside, 0, least - low * scale), scale)
 
 
+@jax.jit
 def moments(x: Array, weights: Array) -> tuple[Array, Array]:
     """Each column's weighted mean and standard deviation. Mere rounding error counts as zero."""
     mean = average(x, weights)
