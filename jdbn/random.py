@@ -140,7 +140,9 @@ def _at_least_single(dtype: DTypeLike) -> DTypeLike:
 
 
 @standard_promotion
-def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
+def shuffled_grid(
+    key: Array, rows: int, columns: int, part: tuple[ArrayLike, ArrayLike] | None = None
+) -> Array:
     """Shuffle the integers below `rows * columns` into a grid, without sorting.
 
     The permutation is a Feistel network on the coordinates (i, j). With a new random function f
@@ -152,6 +154,8 @@ def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
         key: One JAX random key.
         rows: The number of rows, such as the number of minibatches in an epoch.
         columns: The number of columns, such as the size of a minibatch.
+        part: Smaller numbers of rows and columns, which may be traced. The top left of the result
+            is then the grid of that shape, and the other entries mean nothing.
 
     Returns:
         An `int32` array (rows, columns) that holds each of those integers once.
@@ -161,14 +165,18 @@ def shuffled_grid(key: Array, rows: int, columns: int) -> Array:
     ((2, 3), [0, 1, 2, 3, 4, 5])
     """
 
-    def shift(seed: Array, index: Array) -> Array:
-        # A hash, because a lookup in a random table is slow under vmap. Dropping one bit keeps
-        # the sum with a coordinate from overflowing.
-        return _mix(seed + _GOLDEN * index) >> 1
+    def shifted(coordinate: Array, length: ArrayLike, seed: Array, other: Array) -> Array:
+        # A hash, because a lookup in a random table is slow under vmap. Its top 24 bits are scaled
+        # in float32, because a CPU cannot vectorise the remainder by a traced length.
+        word = _mix(seed + _GOLDEN * other.astype(np.uint32))
+        fraction = (word >> 8).astype(np.int32).astype(np.float32) * 2.0**-24
+        total = coordinate + (fraction * length).astype(np.int32)
+        return jnp.where(total < length, total, total - length)
 
+    height, width = (jnp.asarray(length, np.int32) for length in part or (rows, columns))
     seeds = bits(key, (_FEISTEL_ROUNDS,))
-    i, j = jnp.indices((rows, columns), np.uint32)
+    i, j = jnp.indices((rows, columns), np.int32)
     for down, across in zip(seeds[::2], seeds[1::2], strict=True):
-        i = (i + shift(down, j)) % rows
-        j = (j + shift(across, i)) % columns
-    return (j * rows + i).astype(np.int32)
+        i = shifted(i, height, down, j)
+        j = shifted(j, width, across, i)
+    return j * height + i

@@ -91,6 +91,11 @@ def test_a_shuffled_grid_is_a_permutation(rows, columns, seed):
     assert sorted(np.ravel(grid)) == list(range(rows * columns))
 
 
+def test_a_part_of_a_shuffled_grid_is_the_smaller_grid():
+    whole = jax.jit(lambda part: random.shuffled_grid(KEY, 9, 8, part))((5, 7))
+    assert np.array_equal(whole[:5, :7], random.shuffled_grid(KEY, 5, 7))
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(8, 8), (3, 20), (16, 4)])
 def test_a_shuffled_grid_places_and_pairs_numbers_evenly(rows, columns):
     size, trials = rows * columns, 20_000

@@ -9,8 +9,8 @@ from jax import Array, lax
 from jdbn import random
 from jdbn.core import checks
 from jdbn.core.linalg import dot
-from jdbn.core.numerics import even_parts
 from jdbn.core.tree import pytree, static
+from jdbn.rbm.batches import Batches, ranks
 
 
 class Augmentation(Protocol):
@@ -35,8 +35,8 @@ class LWDA:
 
     Attributes:
         nearest: If true, the neighbour is the nearest row. If false, it is the next row in time.
-        block: The nearest row is sought within blocks of at most this many consecutive rows, so
-            the search computes `rows · block` distances.
+        block: The nearest row is sought within blocks of at most this many consecutive rows of
+            positive weight, so the search computes `rows · block` distances.
         weight: A virtual row's weight is this times the smaller weight of its two source rows.
 
     >>> import jax
@@ -68,8 +68,9 @@ class LWDA:
         chex.assert_shape(x, (len(weights), None))
         checks.size("LWDA", 2 * x.size, "use fewer layers, or no augment")
         x, rows = jnp.where(weights[:, None] > 0, x, 0), jnp.arange(len(x))
-        neighbour = _nearest(x, weights > 0, self.block) if self.nearest else _next(rows)
-        virtual = x[neighbour] + random.uniform(key, (len(x), 1), x.dtype) * (x - x[neighbour])
+        neighbour = _nearest(x, weights, self.block) if self.nearest else _next(rows)
+        fraction = random.uniform(key, (len(x), 1), x.dtype)[ranks(weights)]
+        virtual = x[neighbour] + fraction * (x - x[neighbour])
         parent_weight = jnp.where(neighbour == rows, 0, jnp.minimum(weights, weights[neighbour]))
         return _interleaved(x, virtual), _interleaved(weights, self.weight * parent_weight)
 
@@ -79,22 +80,22 @@ def _next(rows: Array) -> Array:
     return jnp.minimum(rows + 1, len(rows) - 1)
 
 
-def _nearest(x: Array, used: Array, block: int) -> Array:
-    """The number of each row's nearest `used` row in its block, or its own if there is none."""
-    blocks, size = even_parts(len(x), block)
-    checks.size("LWDA's search", size**2, "lower block")
+def _nearest(x: Array, weights: Array, block: int) -> Array:
+    """The number of each used row's nearest used row in its block, or else the row's own number."""
+    checks.size("LWDA's search", min(len(x), block) ** 2, "lower block")
+    rows, shares = Batches.of(weights, block).in_order()
 
-    def search(rows: Array) -> Array:
-        present = used.at[rows].get(mode="fill", fill_value=False)
-        points = x.at[rows].get(mode="clip")
-        points -= points[present.argmax()]  # a large offset would cause cancellation below
-        # Squared distances, less each row's points squared norm, which does not change its argmin.
+    def search(block: tuple[Array, Array]) -> Array:
+        rows, present = block
+        points = x[rows] - x[rows[0]]  # a large offset would cause cancellation below
+        # Squared distances, less each row's own squared norm, which does not change its argmin.
         distances = (points**2).sum(1) - 2 * dot(points, points.T)
         allowed = present & (rows != rows[:, None])
         best = rows[jnp.where(allowed, distances, jnp.inf).argmin(1)]
         return jnp.where(allowed.any(1), best, rows)
 
-    return lax.map(search, jnp.arange(blocks * size).reshape(blocks, size)).ravel()[: len(x)]
+    nearest, places = lax.map(search, (rows, shares > 0)), jnp.where(shares > 0, rows, len(x))
+    return jnp.arange(len(x)).at[places].set(nearest, mode="drop")
 
 
 def _interleaved(real: Array, virtual: Array) -> Array:

@@ -103,6 +103,9 @@ def pretrain(
 
     Unbounded visible units see each layer's input standardised, which keeps deep features from
     collapsing. The standardisation is then folded into the weights.
+
+    Rows of weight zero have no effect wherever they lie, so the labelled and the unlabelled rows
+    may each be padded to a size class before they are joined in `x`.
     """
     network, _, infos = train_layers(key, network, x, weights, config, _network_scaler)
     return network, infos

@@ -111,7 +111,7 @@ class CD:
         if self.variable_rate is not None:
             checks.plug_in("variable_rate", self.variable_rate, "next")
 
-    def at(self, progress: Scalar, steps: int = 1) -> "CD":
+    def at(self, progress: Scalar, steps: Array | int = 1) -> "CD":
         """The settings at one step of training, with every schedule evaluated.
 
         Args:

@@ -11,12 +11,13 @@ from jax import Array, lax
 from jdbn import random
 from jdbn.core import checks
 from jdbn.core.info import Info
-from jdbn.core.numerics import average, even_parts
+from jdbn.core.numerics import average
 from jdbn.core.progress import tick
 from jdbn.core.promotion import standard_promotion
-from jdbn.core.tree import all_finite, pytree
+from jdbn.core.tree import all_finite, pytree, select
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
+from jdbn.rbm.batches import Batches
 from jdbn.rbm.cd import CDState, cd_init, cd_step
 from jdbn.rbm.model import RBM, require_width
 from jdbn.rbm.settings import CD, DEFAULT_RATE
@@ -25,11 +26,10 @@ from jdbn.rbm.units import Bounded, HasInitialBias, Masked, Units, unmasked
 # A weight this large means divergence. Waiting for NaN is not enough: with bounded units the
 # gradient is bounded too, so the weights grow without ever overflowing.
 _LARGEST_WEIGHT = 1e3
-# Unrolling the loop by two speeds up each step, but compiles the step twice. Only a run of more
-# steps than this wins that time back.
-_UNROLL_STEPS = 1000
 # Data that was rescaled to the units' bounds in float32 may overshoot them by a few roundings.
 _BOUNDS_TOLERANCE = 1e-6
+
+_EpochCarry = tuple[CDState, tuple[Array, Array]]  # with the next epoch's rows and shares
 
 DIVERGED = "CD diverged: lower learning_rate, and standardise Gaussian units' data"
 
@@ -66,7 +66,8 @@ def train(
         params: The RBM to start from.
         v: The training rows, (rows, visible), within the visible units' bounds if they have any.
         config: The settings of contrastive divergence.
-        weights: Optional row weights, (rows,). A row of weight zero is ignored, and may hold NaN.
+        weights: Optional row weights, (rows,). A row of weight zero may hold NaN, and
+            training is as it would be without that row.
 
     Returns:
         The trained RBM and a `CDInfo`.
@@ -97,38 +98,34 @@ def train(
 def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) -> tuple[RBM, CDInfo]:
     """The compiled part of `train`, for arrays that have already been checked."""
     chex.assert_shape(v, (None, len(params.a)))
-    count, dtype = v.shape[0], params.a.dtype
-    batches, size = even_parts(count, config.batch_size)
     if weights is None:
-        weights = jnp.ones(count, dtype)
+        batches, weights = Batches.of_all(len(v), config.batch_size), jnp.ones(len(v), v.dtype)
     else:
-        chex.assert_shape(weights, (count,))
-        v = jnp.where(weights[:, None] > 0, v, 0)
-    # Scale the weights so that a batch's sum to one on average. The padding that fills the batches
-    # repeats the last row with a weight of zero.
-    shares = jnp.pad(weights * (batches / weights.sum()), (0, batches * size - count))
+        chex.assert_shape(weights, (len(v),))
+        batches = Batches.of(weights, config.batch_size)
+    steps, dtype = config.epochs * batches.count, params.a.dtype
 
-    def step(state: CDState, batch: tuple[Array, ...]) -> tuple[CDState, Array]:
-        key, rows, shares, progress = batch
-        settings = _with_stable_rate(config.at(progress, config.epochs * batches), params)
-        return cd_step(key, state, v.at[rows].get(mode="clip"), settings, shares)
-
-    def order(number: Array | int) -> Array:
+    def order(number: Array | int) -> tuple[Array, Array]:
         """An epoch's shuffle. The scan carries it, or XLA would recompute it for each use."""
-        return random.shuffled_grid(random.fold(key, number), batches, size)
+        rows, shares = batches.shuffled(random.fold(key, number))
+        return rows, shares.astype(dtype)
 
-    def epoch(carry: tuple[CDState, Array], number: Array) -> tuple[tuple[CDState, Array], Array]:
-        (state, rows), steps = carry, jnp.arange(batches)
-        keys = jax.vmap(random.fold, (None, 0))(random.fold(key, number), steps)
-        progress = (number * batches + steps) / max(config.epochs * batches - 1, 1)
-        inputs = keys, rows, shares[rows].astype(dtype), progress
-        unroll = 2 if config.epochs * batches > _UNROLL_STEPS else 1
-        state, errors = lax.scan(step, state, inputs, unroll=unroll)
+    def epoch(carry: _EpochCarry, number: Array) -> tuple[_EpochCarry, Array]:
+        state, (rows, shares) = carry
+        keys = jax.vmap(random.fold, (None, 0))(random.fold(key, number), jnp.arange(len(rows)))
+
+        def step(i: Array, carry: tuple[CDState, Array]) -> tuple[CDState, Array]:
+            progress = (number * batches.count + i) / jnp.maximum(steps - 1, 1)
+            settings = _with_stable_rate(config.at(progress, steps), params)
+            state, error = cd_step(keys[i], carry[0], v[rows[i]], settings, shares[i])
+            return select(i < batches.count, (state, carry[1] + error), carry)
+
+        state, error = lax.fori_loop(0, batches.trips, step, (state, jnp.zeros_like(params.a)))
         tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
-        return (state, order(number + 1)), errors.mean()
+        return (state, order(number + 1)), error.mean() / batches.count
 
     params = _with_initial_biases(params, v, weights)
-    start = cd_init(params, v[:size], config), order(0)
+    start = cd_init(params, v[batches.in_order()[0][0]], config), order(0)
     (state, _), error = lax.scan(epoch, start, jnp.arange(config.epochs))
     ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
     return state.params, CDInfo(ok, error[-1], error)

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import jdbn
-from jdbn import CD, DBN, FanIn, rbm
+from jdbn import CD, DBN, FanIn, rbm, train_stack
 from jdbn.dbn.augment import LWDA
-from jdbn.dbn.pretrain import Glorot, train_stack
+from jdbn.dbn.pretrain import Glorot
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -99,13 +99,24 @@ def test_virtual_rows_lie_between_used_neighbours(lwda, seed, share):
     assert_allclose(grown[::2], weights, rtol=1e-6)
 
     i, j = np.indices((20, 20))
-    allowed = (i != j) & (i // lwda.block == j // lwda.block) if lwda.nearest else j == i + 1
+    used = max((weights > 0).sum(), 1)
+    block = (np.cumsum(weights > 0) - 1) // np.ceil(used / np.ceil(used / lwda.block))
+    allowed = (i != j) & (block[i] == block[j]) if lwda.nearest else j == i + 1
     distances = np.where(allowed & (np.outer(weights, weights) > 0), cdist(x, x), np.inf)
     other, found = distances.argmin(1), np.isfinite(distances.min(1))
     assert_allclose(grown[1::2], found * lwda.weight * np.minimum(weights, weights[other]), 1e-6)
     detour = sum(np.linalg.norm(rows[1::2] - end, axis=1) for end in (x, x[other]))
     assert_allclose(detour[found], distances.min(1)[found], atol=1e-3)
     assert_allclose(rows[::2][weights > 0], x[weights > 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("lwda", "gap"), [(LWDA(block=25), 9), (LWDA(nearest=False), 0)])
+def test_padding_changes_no_layer_of_a_stack(x64, lwda, gap):
+    config, places = replace(EVERY_OPTION, augment=lwda), np.arange(60) + gap * (np.arange(60) > 40)
+    v, weights = np.full((150, 3), np.nan), np.zeros(150)
+    v[places], weights[places] = X, 1
+    padded, alone = train_stack(KEY, v, config, weights=weights), train_stack(KEY, X, config)
+    jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-12), padded, alone)
 
 
 def test_virtual_rows_spread_evenly_along_their_segments():

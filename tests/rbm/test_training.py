@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import chex
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import jdbn
 from jdbn import CD, rbm
+from jdbn.core import machine
 from jdbn.core.tree import take
 
 KEY = jax.random.key(0)
@@ -32,10 +34,14 @@ VARIED = replace(
 
 @pytest.mark.parametrize("config", [CONFIG, VARIED])
 def test_training_nears_the_likelihood_of_the_source(patterns, truth, frequencies, config):
-    params, info = rbm.train(KEY, replace(START, a=START.a + 1e-30), patterns, config)
+    # With every option, three seeds in ten miss the odds of the two patterns: take the median.
+    start, keys = replace(START, a=START.a + 1e-30), jax.random.split(KEY, 33)
+    members, infos = jax.vmap(lambda key: rbm.train(key, start, patterns, config))(keys)
+    found = [frequencies(patterns) @ np.log(truth(take(members, i)).p) for i in range(33)]
+    info = take(infos, 0)
     flips = np.abs(patterns - [1, 1, 1, 0, 0, 0]).sum(1)
     source = np.log(sum(0.05**n * 0.95 ** (6 - n) for n in (flips, 6 - flips)) / 2).mean()
-    assert frequencies(patterns) @ np.log(truth(params).p) > source - 0.1
+    assert np.median(found) > source - 0.1
     assert info.error.shape == (60,)
     assert info.score == info.error[-1] < info.error[0] / 2
 
@@ -97,8 +103,32 @@ def test_weights_scale_rows_and_a_row_of_weight_zero_may_hold_anything():
     v = np.vstack([np.eye(4)[:2], [np.nan] * 4, [500] * 4])
     config = CD(epochs=1, batch_size=1, learning_rate=0.1)
     trained, _ = rbm.train(KEY, params, v, config, weights=[1, 3, 0, 0])
-    assert_allclose(trained.a + 50, [0.1, 0.3, 0, 0], atol=1e-4)
+    assert_allclose(trained.a + 50, [0.05, 0.15, 0, 0], atol=1e-4)
     assert rbm.train(KEY, params, v, replace(config, centred=True), weights=[1, 3, 0, 0])[1].ok
+
+
+@pytest.mark.parametrize("form", [nullcontext, machine.as_accelerator])
+@pytest.mark.parametrize("rows", [20, 75])
+def test_rows_of_weight_zero_change_nothing_wherever_they_lie(x64, patterns, form, rows):
+    config, start = replace(VARIED, epochs=3, persistent=True), rbm.init(KEY, 6, 4, scale=0.1)
+    v, weights = np.full((200, 6), np.nan), np.zeros(200)
+    places = np.arange(rows) + 1 + 30 * (np.arange(rows) > 10)
+    v[places], weights[places] = patterns[:rows], 2
+    alone = jax.jit(rbm.train)(KEY, start, v[places], config)
+    with form():
+        padded = rbm.train(KEY, start, v, config, weights=weights)
+    chex.assert_trees_all_close(padded, alone, atol=1e-12)
+
+
+def test_members_under_vmap_may_use_different_numbers_of_rows(x64, patterns):
+    def train(weights):
+        return rbm.train(KEY, rbm.init(KEY, 6, 4), patterns, CD(momentum=0.5), weights=weights)
+
+    weights = 1.0 * (np.arange(256) < np.array([[40], [200], [0]]))
+    batched = jax.vmap(train)(weights)
+    chex.assert_trees_all_close(take(batched, 0), train(weights[0]), atol=1e-12)
+    chex.assert_trees_all_close(take(batched, 1), train(weights[1]), atol=1e-12)
+    assert batched[1].ok.tolist() == [True, True, False]
 
 
 def test_new_rates_do_not_trace_again(patterns):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -13,7 +12,7 @@ from jax import Array, lax
 from jdbn import random
 from jdbn.core import checks, progress, rates
 from jdbn.core.linalg import transposed
-from jdbn.core.numerics import average, ceil_div, even_parts
+from jdbn.core.numerics import average, even_parts
 from jdbn.core.tree import all_finite, cast, pytree, select, static, take
 from jdbn.core.types import PyTree, Scalar
 from jdbn.data.dataset import Data
@@ -21,6 +20,7 @@ from jdbn.dbn.finetune import jacobian
 from jdbn.dbn.finetune.jacobian import Matrices, to_layer, to_matrix
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Network, Params
+from jdbn.rbm.batches import Batches
 
 # A loss this many times (1 + the initial validation loss) means divergence. Waiting for NaN is not
 # enough: Adam's steps are bounded, so its weights grow without ever overflowing.
@@ -40,7 +40,8 @@ class _State(NamedTuple):
     params: Params
     opt_state: optax.OptState
     cap: Array  # a row whose deviance exceeds this is an outlier, and is not trained on
-    order: Array  # the next epoch's shuffle; unless carried, XLA recomputes it for each use
+    # The next epoch's rows and shares. Unless they are carried, XLA recomputes them for each use.
+    order: tuple[Array, Array]
 
 
 class _Evaluation(NamedTuple):
@@ -69,7 +70,7 @@ class Backprop:
             (outputs, inputs + 1), with the biases last.
         learning_rate: The first epoch's rate, or an optax schedule of the number of steps taken.
         epochs: The number of passes over the training rows.
-        batch_size: The number of rows in a minibatch.
+        batch_size: The largest number of rows in a minibatch.
         anneal: The fraction by which the rate falls over training. In epoch `t`, the updates are
             multiplied by `1 - anneal · sin²(π t / (2 epochs))`.
         dropout: The probability that a hidden unit is dropped for one row in one step.
@@ -113,15 +114,15 @@ class Backprop:
             whose histories have one entry for each epoch.
         """
         config, loss, eval_weights = cast(self, data.x.dtype), data.loss, data.eval_weights
-        eval_size = even_parts(len(eval_weights), _EVAL_BATCH_SIZE)[1]
-        rows, _, count = _batches(jnp.arange(len(eval_weights)), eval_weights, eval_size)
+        batches = Batches.of(data.weights, self.batch_size)
+        eval_batches = Batches.of(eval_weights, even_parts(len(data.x), _EVAL_BATCH_SIZE)[1])
 
         def epoch(
             carry: tuple[_State, _Evaluation], done: Array
         ) -> tuple[tuple[_State, _Evaluation], tuple[Array, ...]]:
             state, best = carry
-            state, error, objective = config._epoch(key, done - 1, network, data, state)
-            outputs = _outputs(network.with_params(state.params), data, rows, count)
+            state, error, objective = config._epoch(key, done - 1, network, data, batches, state)
+            outputs = _outputs(network.with_params(state.params), data, eval_batches)
             deviance = loss.deviance(outputs, data.y)
             now = _Evaluation(state.params, done, deviance, data.error(outputs))
             # A row is an outlier only if both sets of weights fit it badly.
@@ -134,7 +135,7 @@ class Backprop:
 
         opt_state = config._optimizer().init([to_matrix(layer) for layer in network.params])
         zero = jnp.zeros_like(eval_weights)
-        order = jnp.zeros_like(self._order(key, len(eval_weights)))
+        order = jax.tree.map(jnp.zeros_like, batches.shuffled(key))
         cap = loss.outlier_limit(loss.deviance(network(data.x), data.y), data.weights)
         state = _State(network.params, opt_state, cap, order)
         start = _Evaluation(network.params, jnp.zeros((), int), zero, zero[0])
@@ -151,20 +152,20 @@ class Backprop:
     def _optimizer(self) -> optax.GradientTransformation:
         return self.optimizer(rates.plain(self.learning_rate))
 
-    def _order(self, key: Array, rows: int) -> Array:
-        """Shuffled row numbers, (batches, size). Numbers from `rows` up pad the last batch."""
-        size = min(self.batch_size, rows)
-        return random.shuffled_grid(key, ceil_div(rows, size), size)
-
     def _epoch(
-        self, key: Array, number: Array, network: Network, data: Data, state: _State
+        self,
+        key: Array,
+        number: Array,
+        network: Network,
+        data: Data,
+        batches: Batches,
+        state: _State,
     ) -> tuple[_State, Array, Array]:
         """One pass over the training rows: the new state, the training error and the objective.
 
         `number` counts epochs from zero. At -1, no step is taken.
         """
-        loss, next_order = data.loss, self._order(random.fold(key, number + 1), len(data.x))
-        rows, row_weights, count = _batches(state.order.ravel(), data.weights, state.order.shape[1])
+        loss, (rows, row_weights) = data.loss, state.order
         y, keys = data.y[rows], _keys(random.fold(key, number), len(rows), len(network.params))
         decay = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
         # Annealing scales the updates, because some optimisers copy the rate into their state.
@@ -181,17 +182,18 @@ class Backprop:
             )
             updates, opt_state = optimizer.update(grads, opt_state, matrices)
             moved: PyTree = optax.apply_updates(matrices, optax.tree.scale(scale, updates))
-            return moved, opt_state, predicted.at[i].set(outputs)
+            taken = (i < batches.count) & (number >= 0)
+            return *select(taken, (moved, opt_state), carry[:2]), predicted.at[i].set(outputs)
 
         start = [to_matrix(layer) for layer in state.params], state.opt_state, jnp.zeros_like(y)
-        matrices, opt_state, predicted = lax.fori_loop(0, count * (number >= 0), step, start)
+        matrices, opt_state, predicted = lax.fori_loop(0, batches.trips, step, start)
         params = tuple(map(to_layer, matrices))
         predicted, targets, weights = (lax.collapse(a, 0, 2) for a in (predicted, y, row_weights))
         deviance = loss.deviance(predicted, targets)
         penalty = self.weight_decay * sum((layer.w**2).sum() for layer in params)
         objective = average(jnp.minimum(deviance, state.cap), weights) + penalty
         cap = jnp.where(number >= 0, loss.outlier_limit(deviance, weights), state.cap)
-        state = _State(params, opt_state, cap, next_order)
+        state = _State(params, opt_state, cap, batches.shuffled(random.fold(key, number + 1)))
         return state, loss.error(predicted, targets, weights), objective
 
     def _forward(self, keys: Array, network: Network, x: Array, matrices: Matrices) -> Array:
@@ -241,35 +243,15 @@ def _without_biases(matrix: Array) -> Array:
     return jnp.where(jnp.arange(matrix.shape[1]) < matrix.shape[1] - 1, matrix, 0)
 
 
-def _batches(order: Array, weights: Array, size: int) -> tuple[Array, Array, Array]:
-    """Pack the rows of positive weight into the first batches, so that the others can be skipped.
-
-    Args:
-        order: Row numbers, in the order in which to visit them.
-        weights: One weight for each row.
-        size: The number of rows in a batch.
-
-    Returns:
-        Row numbers and their weights, both (batches, size), and the number of batches in use. The
-        weights of a batch sum to one on average. An unused slot holds the out-of-range row number
-        `len(weights)` and a weight of zero.
-    """
-    chex.assert_rank([order, weights], 1)
-    used = weights.at[order].get(mode="fill", fill_value=0) > 0
-    slots = ceil_div(len(weights), size) * size
-    places = jnp.where(used, jnp.cumsum(used) - 1, slots)
-    rows = jnp.full(slots, len(weights), order.dtype).at[places].set(order, mode="drop")
-    rows, count = rows.reshape(-1, size), ceil_div(used.sum(), size)
-    return rows, weights.at[rows].get(mode="fill", fill_value=0) * count / weights.sum(), count
-
-
-def _outputs(network: Network, data: Data, rows: Array, count: Array) -> Array:
-    """The outputs for the first `count` batches of `rows`, and zero for all other rows."""
+def _outputs(network: Network, data: Data, batches: Batches) -> Array:
+    """The outputs for the rows of `batches`, and zero for all other rows."""
+    rows, shares = batches.in_order()
+    places = jnp.where(shares > 0, rows, len(data.x))
 
     def fill(i: Array, outputs: Array) -> Array:
-        return outputs.at[rows[i]].set(network(data.x[rows[i]]), mode="drop")
+        return outputs.at[places[i]].set(network(data.x[rows[i]]), mode="drop")
 
-    return lax.fori_loop(0, count, fill, jnp.zeros_like(data.y))
+    return lax.fori_loop(0, batches.trips, fill, jnp.zeros_like(data.y))
 
 
 @lru_cache  # the check traces the optimiser, which takes as long as a small fit

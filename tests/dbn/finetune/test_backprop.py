@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ import pytest
 
 import jdbn
 from jdbn import Backprop, Layer, Network
+from jdbn.core import machine
 from jdbn.data.reader import TableReader
 from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.dbn.finetune.jacobian import to_layer, to_matrix
@@ -134,6 +136,20 @@ def test_a_padded_network_trains_as_it_would_alone(x64):
     (small, info), (large, padded_info) = tune(tuner, alone, data), tune(tuner, padded, data)
     assert info.best > 0
     assert_same((large(data.x), padded_info), (small(data.x), info))
+
+
+@pytest.mark.parametrize("form", [nullcontext, machine.as_accelerator])
+@pytest.mark.parametrize("batch_size", [5, 64])
+def test_trailing_rows_of_weight_zero_change_nothing(x64, form, batch_size):
+    rate = optax.linear_schedule(0.05, 0.0, 20)
+    tuner = Backprop(learning_rate=rate, epochs=6, batch_size=batch_size, dropout=0.2)
+    arrays, start = (*table(), np.arange(ROWS) % 5 == 0), network(3, 4, 2)
+    longer = [np.concatenate([a, np.zeros((300, *a.shape[1:]), a.dtype)]) for a in arrays]
+    alone = tune(tuner, start, TableReader().read(*arrays))
+    with form():
+        padded = tune(tuner, start, TableReader().read(*longer))
+    assert alone[1].best > 0
+    assert_same(padded, alone)
 
 
 @pytest.mark.timeout(120, method="thread")
