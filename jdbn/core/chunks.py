@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jdbn.core import machine
 from jdbn.core.numerics import even_parts
 from jdbn.core.tree import take
 from jdbn.core.types import PyTree
@@ -14,16 +15,18 @@ from jdbn.core.types import PyTree
 T = TypeVar("T")
 
 ROWS = 4096  # the default chunk size: a layer of 64 units then takes 1 MB in float32
+_ACCELERATOR_ROWS = 2**16  # there each chunk costs launches, and this many rows fill the device
 
 
-def split(arrays: PyTree, most: int = ROWS) -> PyTree:
+def split(arrays: PyTree, most: int | None = None) -> PyTree:
     """Reshape each leaf from (rows, ...) to (chunks, size, ...), with `size <= most`.
 
-    The last chunk is padded with zeros.
+    The last chunk is padded with zeros. By default, `most` suits the device.
     """
+    limit = most or (_ACCELERATOR_ROWS if machine.on_accelerator() else ROWS)
 
     def reshape(array: Array) -> Array:
-        count, size = even_parts(len(array), most)
+        count, size = even_parts(len(array), limit)
         padded = jnp.pad(array, [(0, count * size - len(array))] + [(0, 0)] * (array.ndim - 1))
         return padded.reshape(count, size, *array.shape[1:])
 

@@ -86,7 +86,8 @@ def bounded(x: Array, used: Array, bounds: tuple[float, float]) -> Scaler:
 @jax.jit
 def moments(x: Array, weights: Array) -> tuple[Array, Array]:
     """Each column's weighted mean and standard deviation. Mere rounding error counts as zero."""
-    mean = average(x, weights)
+    rough = average(x, weights)
+    mean = rough + average(x - rough, weights)  # a long sum of equal values rounds one way
     spread = deviation(x - mean, weights)
     noise = _MEAN_ROUNDING * jnp.finfo(x.dtype).eps * jnp.abs(mean)
     return mean, jnp.where(spread > noise, spread, 0)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import random
-from jdbn.core import caches, checks
+from jdbn.core import caches, checks, compiling
 from jdbn.core.info import Info
 from jdbn.core.types import Scalar
 from jdbn.data.dataset import Data
@@ -48,7 +48,10 @@ def run(
             f"{type(config).__name__} runs on the host, so jit and vmap cannot transform it: "
             "call jdbn.fit in a loop, or use jdbn.sweep"
         )
-    call = _compiled if learner.execution == Execution.JIT or transformed else _fit
+    if transformed or learner.execution == Execution.JIT:
+        call = _quickly_compiled if not transformed and compiling.suits(data.x) else _compiled
+    else:
+        call = _fit
     return call(key, learner, data, init.model if isinstance(init, SchemaModel) else init, resplit)
 
 
@@ -108,3 +111,6 @@ def _fit(
 
 _cleared = jax.jit(lambda data: data.cleared())
 _compiled = caches.droppable(jax.jit(_fit, static_argnums=4))
+_quickly_compiled = caches.droppable(
+    jax.jit(_fit, static_argnums=4, compiler_options=compiling.quick_options())
+)

@@ -8,24 +8,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.core import checks, chunks, linalg
+from jdbn.core import checks, chunks, linalg, machine
 from jdbn.core.numerics import reciprocal
-from jdbn.core.tree import pytree, static
+from jdbn.core.tree import pytree, select, static
 from jdbn.data.dataset import Data
-from jdbn.dbn.finetune import jacobian, prior
+from jdbn.dbn.finetune import jacobian, prior, whitening
 from jdbn.dbn.finetune.damped import Objective, Point, Step, descend
 from jdbn.dbn.finetune.jacobian import Factors, Jacobian
 from jdbn.dbn.finetune.problem import Problem, joined
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Network
 
-_INPUT_RIDGE, _SENSITIVITY_RIDGE = 1e-3, 1e-2  # as shares of the mean variance
-_ROUNDING_RIDGE = 2e-6  # as a share of the total variance: what a float32 Cholesky needs
 _TOLERANCE = 1e-4  # components stop once the squared covariance left is this share of the first
-_TYPICAL_VARIANCE = 1.5  # a rarely active input has far more, and must not set the others' ridge
-# Approximate A ⊗ S + λI by adding λ / 0.1 to each factor; 0.1 is the other's typical variance.
-_FACTOR_RIDGE = 10
-_WIDEST_WHITENED = 1024  # wider layers are only scaled, since whitening costs the width cubed
+# Up to this many weights, an accelerator forms their covariance sooner than it could launch the
+# small products that avoid it.
+_MOST_DENSE = 1024
 
 LinearMap = Callable[[Array], Array]
 Chunk = tuple[Array, Factors | Jacobian, Array]
@@ -92,7 +89,8 @@ class PLSR:
             factors = linear.factors()
             linear = factors if y.shape[1] == 1 else linear
             covariance = joined(linear.backward(share[:, None] * loss.residual(outputs, y)))
-            return (outputs, linear, share), (covariance, _grams(factors, share, output_weights))
+            grams = whitening.grams(factors, share, output_weights)
+            return (outputs, linear, share), (covariance, grams)
 
         def curvature(step: Array) -> Array:
             def term(chunk: tuple[Chunk, Array]) -> Array:
@@ -102,78 +100,27 @@ class PLSR:
 
             return chunks.total(term, (rows, targets)) + ridge * decay * step
 
+        def whitened_covariance(chunk: tuple[tuple[Array, Factors, Array], Array]) -> Array:
+            (outputs, factors, share), y = chunk
+            predictors = roots.predictors(factors)
+            return predictors * loss.curvature(outputs, y, share[:, None]).T @ predictors.T
+
         targets, row_shares = chunks.split((data.y, shares))
         rows, terms = chunks.each(linearise, (problem.x, targets, row_shares))
-        gradient, (inputs, sensitivities) = jax.tree.map(lambda term: term.sum(0), terms)
+        gradient, grams = jax.tree.map(lambda term: term.sum(0), terms)
         gradient -= ridge * decay * (theta - problem.anchor)
-        whiten = _whitening(problem, inputs, sensitivities, output_weights, ridge, decay)
-        change = _regress(curvature, whiten, gradient, now.damping, self.components)
-        return Step(change, penalty, decay)
+        penalties = problem.matrices(ridge * decay)
+        roots = whitening.Roots.of(grams, output_weights, ridge, penalties[-1][0])
+        regress = partial(_regress, damping=now.damping, components=self.components)
 
+        def through(roots: whitening.Roots, vector: Array) -> Array:
+            return joined(roots.apply(problem.matrices(vector)))
 
-def _grams(factors: Factors, shares: Array, output_weights: Array) -> Factors:
-    """Each factor's weighted Gram matrix, or only its diagonal if it is wide."""
-
-    def gram(values: Array, weights: Array) -> Array:
-        wide = len(values) > _WIDEST_WHITENED
-        return values**2 @ weights if wide else (values * weights) @ values.T
-
-    each = jnp.outer(output_weights, shares).ravel()
-    return Factors(
-        [gram(a, shares) for a in factors.inputs], [gram(s, each) for s in factors.sensitivities]
-    )
-
-
-def _whitening(
-    problem: Problem,
-    inputs: list[Array],
-    sensitivities: list[Array],
-    output_weights: Array,
-    ridge: Array,
-    decay: Array,
-) -> LinearMap:
-    """The inverse of the predictors' covariance, taken as `cov(A) ⊗ cov(S)` within each layer."""
-    floor, top, last = (
-        _FACTOR_RIDGE * ridge,
-        ridge * problem.matrices(decay)[-1][0],
-        len(inputs) - 1,
-    )
-    # The first layer has no ridge of its own: weak directions, such as differences of lags, matter.
-    rights = [
-        _precision(a, _INPUT_RIDGE * (i > 0), top if i == last else floor)
-        for i, a in enumerate(inputs)
-    ]
-    lefts = [_precision(s, _SENSITIVITY_RIDGE, floor) for s in sensitivities]
-
-    def whiten(gradient: Array) -> Array:
-        *hidden, head = (
-            m @ right if right.ndim == 2 else m * right
-            for m, right in zip(problem.matrices(gradient), rights, strict=True)
-        )
-        hidden = [
-            left @ m if left.ndim == 2 else left[:, None] * m
-            for m, left in zip(hidden, lefts, strict=True)
-        ]
-        return joined([*hidden, head / output_weights[:, None]])
-
-    return whiten
-
-
-def _precision(gram: Array, ridge: float, floor: Array | float) -> Array:
-    """The ridged inverse of a Gram matrix, or of its diagonal.
-
-    A zero matrix gives zero. Sensitivities are zero until the output layer uses the features.
-    """
-    wide = gram.ndim == 1
-    variances = gram if wide else jnp.diag(gram)
-    typical = jnp.minimum(variances, _TYPICAL_VARIANCE).sum()
-    level = typical / jnp.maximum((variances > 0).sum(), 1)  # padding must not count
-    rounding = _ROUNDING_RIDGE * (typical + 4 * variances)
-    added = ridge * level + rounding + floor + (level == 0)
-    if wide:
-        return (level > 0) / (variances + added)
-    root = linalg.inverse_root(gram + jnp.diag(added))
-    return (root.T * (level > 0)) @ root
+        if machine.on_accelerator() and data.y.shape[1] == 1 and len(theta) <= _MOST_DENSE:
+            matrix = chunks.total(whitened_covariance, (rows, targets)) + roots.penalty(penalties)
+            found = regress(lambda v: (matrix * v).sum(1), lambda v: v, through(roots, gradient))
+            return Step(through(roots.transposed(), found), penalty, decay)
+        return Step(regress(curvature, partial(through, roots.squared()), gradient), penalty, decay)
 
 
 class _Regression(NamedTuple):
@@ -228,4 +175,14 @@ def _regress(
     start = _Regression(
         jnp.zeros((), int), vector, gradient, vector, vector, zero, zero, none, none
     )
-    return lax.while_loop(unfinished, component, start).step
+    if not machine.on_accelerator():
+        return lax.while_loop(unfinished, component, start).step
+
+    def unless_finished(index: int, state: _Regression) -> _Regression:
+        state = state._replace(taken=jnp.asarray(index, int))
+        new, wanted = component(state), unfinished(state)
+        step, size = select(wanted, (new.step, new.size), (state.step, zero))
+        return new._replace(step=step, size=size)
+
+    # To test for the end, the host would wait for the device after every component.
+    return lax.fori_loop(0, components, unless_finished, start).step
