@@ -23,6 +23,7 @@ _TOLERANCE = 1e-4  # components stop once the squared covariance left is this sh
 # Up to this many weights, an accelerator forms their covariance sooner than it could launch the
 # small products that avoid it.
 _MOST_DENSE = 1024
+_UNROLLED = 20  # on an accelerator the default components need no loop, and a third fewer kernels
 
 LinearMap = Callable[[Array], Array]
 Chunk = tuple[Array, Factors | Jacobian, Array]
@@ -131,8 +132,8 @@ class _Regression(NamedTuple):
     raw: Array  # the direction before whitening, which the damping acts on
     size: Array
     peak: Array
-    earlier: Array  # each earlier component's `left`
-    duals: Array  # and its whitened weights, scaled to pick that component out
+    earlier: Array  # each earlier component's `left`, at a whitened length of one
+    duals: Array  # the same, whitened: they pick that component out
 
 
 def _regress(
@@ -153,6 +154,7 @@ def _regress(
         direction, raw = weight + turn * state.direction, left + turn * state.raw
         effect = curvature(direction) + damping * raw
         length = size * reciprocal(direction @ effect)
+        scale = jnp.sqrt(reciprocal(size))
         return _Regression(
             taken=state.taken + 1,
             step=state.step + length * direction,
@@ -161,10 +163,8 @@ def _regress(
             raw=raw,
             size=size,
             peak=jnp.maximum(state.peak, size),
-            earlier=lax.dynamic_update_index_in_dim(state.earlier, left, state.taken, 0),
-            duals=lax.dynamic_update_index_in_dim(
-                state.duals, weight * reciprocal(size), state.taken, 0
-            ),
+            earlier=lax.dynamic_update_index_in_dim(state.earlier, left * scale, state.taken, 0),
+            duals=lax.dynamic_update_index_in_dim(state.duals, weight * scale, state.taken, 0),
         )
 
     def unfinished(state: _Regression) -> Array:
@@ -185,4 +185,4 @@ def _regress(
         return new._replace(step=step, size=size)
 
     # To test for the end, the host would wait for the device after every component.
-    return lax.fori_loop(0, components, unless_finished, start).step
+    return lax.fori_loop(0, components, unless_finished, start, unroll=_UNROLLED).step
