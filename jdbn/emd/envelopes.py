@@ -4,7 +4,9 @@ import chex
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jdbn.emd.spline import Knot, slots, spline
+from jdbn.core.machine import on_accelerator
+from jdbn.emd.knots import Knot, slots
+from jdbn.emd.spline import spline
 
 
 def local_mean(x: Array) -> tuple[Array, Array]:
@@ -26,10 +28,28 @@ def local_mean(x: Array) -> tuple[Array, Array]:
 def directions(x: Array) -> tuple[Array, Array]:
     """Which steps between samples rise, and which fall: two masks, (samples - 1, series).
 
-    A flat step takes the direction of the nearest step that is not flat. So a plateau has one
-    maximum, at its middle, and a staircase has none.
+    A flat step takes the direction of the nearest step that is not flat, or of the earlier of two.
+    So a plateau has one maximum, at its middle, and a staircase has none.
     """
-    steps = jnp.arange(len(x) - 1)
+    signs = jnp.sign(x[1:] - x[:-1]).astype(jnp.int32)
+    nearest = _nearest_by_maxima(signs) if on_accelerator() else _nearest_by_doubling(signs)
+    return nearest > 0, nearest < 0
+
+
+def _nearest_by_maxima(signs: Array) -> Array:
+    """The nearest sign that is not zero, by a cumulative maximum from each end: no loop."""
+    both = jnp.hstack([signs, signs[::-1]])
+    step = lax.broadcasted_iota(jnp.int32, both.shape, 0)
+    # The maximum of 4 · step + (sign + 1) holds both the latest such step and its sign. Until there
+    # is one, it holds the sign zero, at a step too far back to be the nearest.
+    latest = lax.cummax(4 * jnp.where(both != 0, step, -len(signs)) + both + 1)
+    distance, sign = (jnp.split(a, 2, axis=1) for a in (step - (latest >> 2), (latest & 3) - 1))
+    return jnp.where(distance[0] <= distance[1][::-1], sign[0], sign[1][::-1])
+
+
+def _nearest_by_doubling(signs: Array) -> Array:
+    """Numbers with the nearest sign that is not zero. The loop is skipped if no step is flat."""
+    steps = jnp.arange(len(signs))
 
     def propagate(state: tuple[Array, Array]) -> tuple[Array, Array]:
         # `nearest` is ±(1 + the distance to the nearest non-flat step), with that step's sign, or 0
@@ -46,9 +66,7 @@ def directions(x: Array) -> tuple[Array, Array]:
         stride, nearest = state
         return (stride < len(steps)) & (nearest == 0).any()
 
-    signs = jnp.sign(x[1:] - x[:-1]).astype(jnp.int32)
-    _, nearest = lax.while_loop(unfinished, propagate, (jnp.int32(1), signs))
-    return nearest > 0, nearest < 0
+    return lax.while_loop(unfinished, propagate, (jnp.int32(1), signs))[1]
 
 
 def _end_knot(x: Array, end: int, nearest: Array) -> Knot:

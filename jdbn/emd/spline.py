@@ -1,10 +1,8 @@
 """Natural cubic splines whose knots depend on the data, computed with fixed shapes.
 
-Time is the first axis, and the other axes index separate splines. Two maxima are never adjacent, so
-time is cut into slots of two samples: slot j holds a knot at time 2j + 1, at 2j + 2, or none. The
-spline's tridiagonal system is solved by the Thomas algorithm, with one scan over the slots for
-forward elimination and one for back substitution. This needs no gather and no sort, and each step
-is vectorised over all the splines.
+On a CPU, the spline's tridiagonal system is solved by the Thomas algorithm, with one scan over the
+slots for forward elimination and one for back substitution. This needs no gather and no sort, and
+each step is vectorised over all the splines. An accelerator uses cyclic reduction instead.
 """
 
 from typing import NamedTuple, cast
@@ -15,18 +13,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jdbn.core.machine import on_accelerator
 from jdbn.core.tree import select
+from jdbn.emd.knots import Knot, hermite, span
+from jdbn.emd.reduction import by_reduction
 
 # The (major, minor) versions of jax on which `_in_one_kernel` is known to compile and to give the
 # results of `_scans`. It relies on an undocumented XLA attribute, so check before adding one.
 _ONE_KERNEL_VERSIONS = {(0, 10), (0, 11), (0, 12)}
-
-
-class Knot(NamedTuple):
-    """A point that a spline passes through. An empty slot has a negative time."""
-
-    time: Array
-    value: Array
 
 
 class Left(NamedTuple):
@@ -47,27 +41,17 @@ class Right(NamedTuple):
     slope: Array
 
 
-def slots(marked: Array, x: Array) -> Knot:
-    """The marked samples of `x` as knots, one slot a row. `marked` omits the two end samples."""
-    chex.assert_shape(marked, (len(x) - 2, *x.shape[1:]))
-
-    def pairs(inner: Array) -> Array:
-        padding = [(0, 2 + len(x) % 2)] + [(0, 0)] * (x.ndim - 1)
-        return jnp.pad(inner, padding).reshape(-1, 2, *x.shape[1:])
-
-    marks, values = pairs(marked), pairs(x[1:-1])
-    early, late = marks[:, 0], marks[:, 1]
-    time = 2 * lax.broadcasted_iota(x.dtype, early.shape, 0) + 1
-    time = jnp.where(early, time, jnp.where(late, time + 1, -1))
-    return Knot(time, jnp.where(early, values[:, 0], values[:, 1]))
-
-
 def spline(first: Knot, knots: Knot, last: Knot) -> Array:
     """The natural spline through `first`, `knots` and `last`, at the times 0 to 2 · slots - 1."""
     chex.assert_shape([*first, *last], knots.time.shape[1:])
+    solve = by_reduction if on_accelerator() else _by_scans
+    return lax.collapse(jnp.stack(solve(first, knots, last), 1), 0, 2)
+
+
+def _by_scans(*knots: Knot) -> tuple[Array, Array]:
+    """`_scans`, in one kernel where XLA allows it."""
     checked = jax.__version_info__[:2] in _ONE_KERNEL_VERSIONS
-    scans = {"cpu": _in_one_kernel if checked else _scans, "default": _scans}
-    return lax.collapse(jnp.stack(lax.platform_dependent(first, knots, last, **scans), 1), 0, 2)
+    return lax.platform_dependent(*knots, cpu=_in_one_kernel if checked else _scans, default=_scans)
 
 
 def _in_one_kernel(*knots: Knot) -> tuple[Array, Array]:
@@ -94,8 +78,9 @@ def _scans(first: Knot, knots: Knot, last: Knot) -> tuple[Array, Array]:
     def substitute(right: Right, slot: tuple[Left, Array]) -> tuple[Right, tuple[Array, Array]]:
         left, time = slot
         passed = left.knot.time >= time - 1  # the previous slot holds the left knot
-        following = select(passed, Right(left.knot, _slope(left, right)), right)
-        return following, (_hermite(left, right, time), _hermite(left, right, time + 1))
+        start = Right(left.knot, _slope(left, right))
+        values = hermite(*start, *right, time), hermite(*start, *right, time + 1)
+        return select(passed, start, right), values
 
     zero = jnp.zeros_like(first.value)
     left, lefts = lax.scan(eliminate, Left(first, zero, zero), knots)
@@ -103,27 +88,14 @@ def _scans(first: Knot, knots: Knot, last: Knot) -> tuple[Array, Array]:
     return lax.scan(substitute, Right(last, end.b / end.a), (lefts, times), reverse=True)[1]
 
 
-def _span(start: Knot, stop: Knot) -> tuple[Array, Array]:
-    """The differences in time and in value between two knots."""
-    return stop.time - start.time, stop.value - start.value
-
-
 def _advance(left: Left, knot: Knot) -> Left:
     """One step of forward elimination: move the condition `s'' = a s' - b` to the next knot."""
-    (h, rise), (_, a, b) = _span(left.knot, knot), left
+    (h, rise), (_, a, b) = span(left.knot, knot), left
     scale = h * h * (a * h + 4)
     return Left(knot, 4 * h * (a * h + 3) / scale, (6 * rise * (a * h + 2) - 2 * b * h * h) / scale)
 
 
 def _slope(left: Left, right: Right) -> Array:
     """The slope at a piece's left knot that keeps s'' continuous there."""
-    h, rise = _span(left.knot, right.knot)
+    h, rise = span(left.knot, right.knot)
     return (6 * rise + left.b * h * h - 2 * right.slope * h) / (h * (left.a * h + 4))
-
-
-def _hermite(left: Left, right: Right, time: Array) -> Array:
-    """A cubic piece at `time`: the line between its knots, corrected to match their slopes."""
-    h, rise = _span(left.knot, right.knot)
-    u = (time - left.knot.time) / h
-    correction = (_slope(left, right) * h - rise) * (1 - u) - (right.slope * h - rise) * u
-    return left.knot.value + u * (rise + (1 - u) * correction)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.core.machine import on_accelerator
 from jdbn.core.numerics import even_parts
 from jdbn.emd.sifting import extract_modes
 
@@ -15,7 +16,7 @@ MIN_SAMPLES = 5  # a mode needs three extrema, and the two end samples cannot be
 # These choose the default number of series in a chunk.
 _CACHED_SAMPLES = 2**18  # aim for 1 MB of float32 in a chunk, so that it stays in the CPU's cache
 _SERIES_RANGE = 32, 128  # 32 series fill the vector registers, and more than 128 are no faster
-_MOST_SAMPLES = 2**23  # for very long signals, use fewer series to keep a chunk within 32 MB
+_MOST_SAMPLES = 2**23  # on any device, keep a chunk within 32 MB, which bounds the working space
 
 
 def mean_modes(
@@ -57,10 +58,16 @@ def mean_modes(
     empty = jnp.zeros((signals, modes, samples), x.dtype), jnp.zeros(signals, jnp.int32)
     if samples < MIN_SAMPLES or not signals:
         return empty
-    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES_RANGE).item()
-    limit = chunk or max(1, min(cached, _MOST_SAMPLES // samples))
+    limit = chunk or _default_chunk(samples)
     (total, count), _ = lax.scan(add, empty, _chunks(signals * trials, limit))
     return total / trials, count
+
+
+def _default_chunk(samples: int) -> int:
+    """The most series to sift at once. An accelerator pays for each launch, so it takes many."""
+    most = max(1, _MOST_SAMPLES // samples)
+    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES_RANGE).item()
+    return most if on_accelerator() else min(cached, most)
 
 
 def _chunks(jobs: int, limit: int) -> Array:

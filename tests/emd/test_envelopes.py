@@ -1,5 +1,7 @@
 """Extrema and envelopes against SciPy's peak finder and splines."""
 
+from contextlib import nullcontext
+
 import jax
 import numpy as np
 import pytest
@@ -8,10 +10,17 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.signal import find_peaks
 
+from jdbn.core import machine
 from jdbn.emd import spline
 from jdbn.emd.envelopes import directions, local_mean
 
 compiled_mean, compiled_directions = jax.jit(local_mean), jax.jit(directions)
+
+
+@pytest.fixture(params=[nullcontext, machine.as_accelerator], ids=["usual", "accelerator"])
+def form(request):
+    with request.param():
+        yield
 
 
 def upper_envelope(x):
@@ -20,8 +29,8 @@ def upper_envelope(x):
     return CubicSpline([0, *peaks, last], values, bc_type="natural")(np.arange(len(x)))
 
 
-@pytest.mark.parametrize("samples", [60, 61])
-def test_local_mean_is_that_of_natural_splines(x64, samples):
+@pytest.mark.parametrize("samples", [60, 61, 401])
+def test_local_mean_is_that_of_natural_splines(x64, form, samples):
     noise = np.random.default_rng(0).normal(size=(samples, 20))
     t = np.arange(samples)
     x = np.column_stack([noise, noise.cumsum(0), np.sin(t / 6.1) + t / 50, (-1.0) ** t])
@@ -31,10 +40,22 @@ def test_local_mean_is_that_of_natural_splines(x64, samples):
     np.testing.assert_allclose(mean, expected, atol=1e-12)
 
 
+def test_float32_is_accurate_for_very_uneven_knots(form):
+    # Gaps that double and then halve, so that a knot's influence fades as slowly as it can.
+    gaps = np.r_[[1] * 100, 2 ** np.arange(11), 2 ** np.arange(11)[::-1], [1] * 100].repeat(2)
+    times = np.r_[0, gaps.cumsum()]
+    heights = np.random.default_rng(0).uniform(0.5, 1, len(times)) * (-1) ** np.arange(len(times))
+    x = np.interp(np.arange(times[-1] + 1), times, heights).astype(np.float32)
+    expected = (upper_envelope(x) - upper_envelope(-x)) / 2
+    np.testing.assert_allclose(compiled_mean(x[:, None])[0][:, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("context", [nullcontext, machine.as_accelerator])
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 19)), min_size=4, max_size=30))
-def test_a_flat_top_is_one_maximum_at_its_middle(runs):
+def test_a_flat_top_is_one_maximum_at_its_middle(context, runs):
     x = np.resize(np.repeat(*zip(*runs, strict=True)), 100).astype(float)
-    up, down = (np.ravel(way) for way in compiled_directions(x[:, None]))
+    with context():
+        up, down = (np.ravel(way) for way in compiled_directions(x[:, None]))
     for signal, marked in ((x, up[:-1] & down[1:]), (-x, down[:-1] & up[1:])):
         flats = find_peaks(signal, plateau_size=1)[1]
         middles = (flats["left_edges"] + flats["right_edges"] + 1) // 2
@@ -43,7 +64,7 @@ def test_a_flat_top_is_one_maximum_at_its_middle(runs):
 
 @pytest.mark.core
 @pytest.mark.parametrize("series", [1, 3, 700])
-def test_the_one_kernel_spline_survives_every_transformation(series):
+def test_the_spline_survives_every_transformation(form, series):
     x = np.random.default_rng(0).normal(size=(2, 40, series)).astype(np.float32)
     expected = [(upper_envelope(s) - upper_envelope(-s)) / 2 for s in x[:, :, -1]]
 

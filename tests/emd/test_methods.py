@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jdbn import random
+from jdbn.core import machine
 from jdbn.emd import EEMD, EMD, MEEMD, eemd, emd, meemd, permutation_entropy
 
 KEY = jax.random.key(0)
@@ -116,6 +119,23 @@ def test_nan_stays_in_its_own_row_of_a_batch():
     decompose = jax.jit(lambda x: eemd(KEY, x, trials=6).stacked())
     expected = decompose(WINDOWS).at[2].set(np.nan)
     assert_array_equal(decompose(spoilt), expected)
+
+
+@pytest.mark.parametrize("config", [EMD(), MEEMD(trials=6)], ids=repr)
+def test_the_accelerator_form_gives_the_same_parts(x64, config):
+    x = np.vstack([WINDOWS, WINDOWS[0].round(), np.zeros(128), T[:128]])
+    expected = config.decompose(KEY, x)
+    with machine.as_accelerator():
+        parts = config.decompose(KEY, x)
+    assert_array_equal(parts.count, expected.count)
+    assert_allclose(parts.stacked(), expected.stacked(), atol=1e-9)
+
+
+def test_the_accelerator_form_loops_only_over_chunks_modes_and_sifts():
+    with machine.as_accelerator():
+        program = str(jax.make_jaxpr(eemd)(KEY, WHITE))
+    assert "while[" not in program
+    assert sorted(map(int, re.findall(r"length=(\d+)", program))) == [1, 7, 10]
 
 
 def test_program_size_is_flat_and_it_lowers_for_accelerators():
