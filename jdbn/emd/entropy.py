@@ -11,6 +11,7 @@ from jax import Array, lax
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Table
+from jdbn.emd.padding import is_real, padded
 from jdbn.emd.parts import signals
 
 _MAX_ORDER = 9  # a histogram has order! bins: 362,880 at 9, and 3.6 million at 10
@@ -40,7 +41,7 @@ def permutation_entropy(x: Table, order: int = 6, delay: int = 1) -> Array:
     """
     x = signals(x)
     check_patterns(order, delay, x.shape[-1])
-    return _entropies(x, order, delay)
+    return entropies(padded(x), x.shape[-1], order, delay)
 
 
 def check_patterns(order: int, delay: int, samples: int) -> None:
@@ -57,13 +58,15 @@ def check_patterns(order: int, delay: int, samples: int) -> None:
 
 
 @partial(jax.jit, static_argnames=("order", "delay"))
-def _entropies(x: Array, order: int, delay: int) -> Array:
-    bins = math.factorial(order)
+def entropies(x: Array, samples: Array, order: int, delay: int) -> Array:
+    """The permutation entropy of the first `samples` samples of each signal."""
+    bins, patterns = math.factorial(order), samples - (order - 1) * delay
 
     def entropy(signal: Array) -> Array:
         codes = _patterns(signal, order, delay)
-        counts = jnp.bincount(codes, length=bins).astype(x.dtype)
-        nats = (counts * jnp.log(len(codes) / jnp.maximum(counts, 1))).sum() / len(codes)
+        counts = jnp.bincount(jnp.where(is_real(len(codes), patterns), codes, bins), length=bins)
+        counts = counts.astype(x.dtype)
+        nats = (counts * jnp.log(patterns / jnp.maximum(counts, 1))).sum() / patterns
         return jnp.where(jnp.isfinite(signal).all(), nats.clip(0) / math.log(bins), jnp.nan)
 
     batch = max(1, _BATCH_ELEMENTS // (bins + x.shape[-1]))

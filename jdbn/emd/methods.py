@@ -10,8 +10,8 @@ from jdbn import random
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Scalar, Table
-from jdbn.emd.entropy import check_patterns, permutation_entropy
-from jdbn.emd.parts import Parts, decompose_scaled, signals
+from jdbn.emd.entropy import check_patterns, entropies
+from jdbn.emd.parts import Parts, at_size_class, decompose_scaled, signals
 from jdbn.emd.trials import mean_modes
 
 
@@ -31,7 +31,7 @@ def emd(x: Table, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) 
         modes: The largest number of modes to extract.
         sifts: The number of sifting iterations for each mode.
         chunk: How many series to sift at once, which bounds the working memory. By default it is
-            chosen from the length of the signals.
+            chosen from the length of the signals and the kind of device.
 
     Returns:
         The `Parts` of each signal.
@@ -41,7 +41,7 @@ def emd(x: Table, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) 
     (1, [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0])
     """
     check_sifting(modes, sifts, chunk)
-    return _emd(signals(x), modes, sifts, chunk)
+    return at_size_class(partial(_emd, modes, sifts, chunk), signals(x))
 
 
 @standard_promotion
@@ -71,7 +71,7 @@ def eemd(
         trials: The number of noisy copies.
         noise: The standard deviation of the added noise, as a multiple of the signal's.
         chunk: How many series to sift at once, which bounds the working memory. By default it is
-            chosen from the length of the signals.
+            chosen from the length of the signals and the kind of device.
 
     Returns:
         The `Parts` of each signal. The residue includes the noise that did not average out.
@@ -81,7 +81,8 @@ def eemd(
     """
     check_sifting(modes, sifts, chunk)
     check_trials(trials, noise)
-    return _eemd(key, signals(x), noise, modes, sifts, trials, chunk)
+    decompose = partial(_eemd, key, noise, modes, sifts, trials, chunk)
+    return at_size_class(decompose, signals(x), trials)
 
 
 @standard_promotion
@@ -113,7 +114,7 @@ def meemd(
         threshold: A mode whose permutation entropy is above this counts as noise.
         order: The length of the ordinal patterns in that entropy.
         chunk: How many series to sift at once, which bounds the working memory. By default it is
-            chosen from the length of the signals.
+            chosen from the length of the signals and the kind of device.
 
     Returns:
         The `Parts` of each signal.
@@ -126,7 +127,8 @@ def meemd(
     check_sifting(modes, sifts, chunk)
     check_trials(trials, noise)
     check_screening(trials, threshold, order, x.shape[-1])
-    return _meemd(key, x, noise, threshold, modes, sifts, trials, order, chunk)
+    decompose = partial(_meemd, key, noise, threshold, modes, sifts, trials, order, chunk)
+    return at_size_class(decompose, x, trials)
 
 
 def check_sifting(modes: int, sifts: int, chunk: int | None = None) -> None:
@@ -152,24 +154,30 @@ def check_screening(trials: int, threshold: float, order: int, samples: int) -> 
 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "chunk"))
-def _emd(x: Array, modes: int, sifts: int, chunk: int | None) -> Parts:
-    return decompose_scaled(x, lambda rows: mean_modes(rows, modes, sifts, chunk))
+def _emd(modes: int, sifts: int, chunk: int | None, x: Array, samples: Array) -> Parts:
+    return decompose_scaled(x, samples, lambda rows: mean_modes(rows, samples, modes, sifts, chunk))
 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "trials", "chunk"))
 def _eemd(
-    key: Array, x: Array, noise: float, modes: int, sifts: int, trials: int, chunk: int | None
+    key: Array,
+    noise: float,
+    modes: int,
+    sifts: int,
+    trials: int,
+    chunk: int | None,
+    x: Array,
+    samples: Array,
 ) -> Parts:
     independent = jax.vmap(lambda trial: _white_noise(key, trial, noise, x))
     return decompose_scaled(
-        x, lambda rows: mean_modes(rows, modes, sifts, chunk, trials, independent)
+        x, samples, lambda rows: mean_modes(rows, samples, modes, sifts, chunk, trials, independent)
     )
 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "trials", "order", "chunk"))
 def _meemd(
     key: Array,
-    x: Array,
     noise: float,
     threshold: float,
     modes: int,
@@ -177,20 +185,22 @@ def _meemd(
     trials: int,
     order: int,
     chunk: int | None,
+    x: Array,
+    samples: Array,
 ) -> Parts:
     # Trials 2i and 2i + 1 add the same noise with opposite signs.
     paired = jax.vmap(lambda trial: _white_noise(key, trial // 2, noise * (1 - trial % 2 * 2), x))
 
     def method(rows: Array) -> tuple[Array, Array]:
-        means, _ = mean_modes(rows, modes, sifts, chunk, trials, paired)
-        noisy = jnp.logical_and.accumulate(permutation_entropy(means, order) > threshold, axis=1)
+        means, _ = mean_modes(rows, samples, modes, sifts, chunk, trials, paired)
+        noisy = jnp.logical_and.accumulate(entropies(means, samples, order, 1) > threshold, axis=1)
         kept, count = jnp.where(noisy[..., None], means, 0), noisy.sum(1, dtype=jnp.int32)
-        plain, plain_count = mean_modes(rows - kept.sum(1), modes, sifts, chunk)
+        plain, plain_count = mean_modes(rows - kept.sum(1), samples, modes, sifts, chunk)
         # The modes of plain EMD go after the `count` noisy modes.
         shifted = jax.vmap(partial(jnp.roll, axis=0))(plain, count)
         return jnp.where(noisy[..., None], kept, shifted), jnp.minimum(count + plain_count, modes)
 
-    return decompose_scaled(x, method)
+    return decompose_scaled(x, samples, method)
 
 
 def _white_noise(key: Array, index: Array, scale: Scalar, like: Array) -> Array:

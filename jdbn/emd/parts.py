@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jdbn.core.tree import pytree
 from jdbn.core.types import Table
 from jdbn.data import convert, frames
+from jdbn.emd import padding
 
 
 @pytree
@@ -42,15 +44,27 @@ def signals(x: Table) -> Array:
         raise ValueError(f"x has shape {array.shape}: give a signal, with time on the last axis")
     if array.ndim > 1 and array.shape[-1] == 1:
         raise ValueError(f"x has shape {array.shape}, but time is the last axis: give x[..., 0]")
+    if padding.movable(array):  # JAX would compile the reshapes anew for each length
+        array = np.asarray(array)
     columns = array.reshape(math.prod(array.shape[:-1]), array.shape[-1]).T
     return convert.table("x", columns, training=array.size > 0).T.reshape(array.shape)
 
 
-def decompose_scaled(x: Array, method: Callable[[Array], tuple[Array, Array]]) -> Parts:
+def at_size_class(decompose: Callable[[Array, int], Parts], x: Array, trials: int = 1) -> Parts:
+    """`decompose(padded x, samples)`, with the padding cut from the result."""
+    samples = x.shape[-1]
+    parts = decompose(padding.padded(x, trials), samples)
+    modes, residue = (padding.unpadded(part, samples) for part in (parts.modes, parts.residue))
+    return Parts(modes, residue, parts.count)
+
+
+def decompose_scaled(
+    x: Array, samples: Array, method: Callable[[Array], tuple[Array, Array]]
+) -> Parts:
     """Scale each signal to [-1, 1], decompose it by `method`, and scale the modes back.
 
     Scaling makes the result independent of the units of `x`. A signal that is not finite gives NaN.
-    `method` maps (signals, samples) to the modes, (signals, modes, samples), and their counts.
+    `method` maps (signals, length) to the modes, (signals, modes, length), and their counts.
     """
     # The splines store sample times as floats, which must be exact.
     if x.shape[-1] > 2 ** (jnp.finfo(x.dtype).nmant + 1):
@@ -59,6 +73,7 @@ def decompose_scaled(x: Array, method: Callable[[Array], tuple[Array, Array]]) -
             "cut it into pieces, or use float64 with jax_enable_x64"
         )
     rows = x.reshape(-1, x.shape[-1])
+    rows = jnp.where(padding.is_real(x.shape[-1], samples), rows, rows[:, :1])
     finite = jnp.isfinite(rows).all(1, keepdims=True)
     # Halving before subtracting keeps the range from overflowing.
     low, high = rows.min(1, keepdims=True) / 2, rows.max(1, keepdims=True) / 2

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jdbn.core.machine import on_accelerator
 from jdbn.core.numerics import even_parts
+from jdbn.emd.padding import is_real
 from jdbn.emd.sifting import extract_modes
 
 MIN_SAMPLES = 5  # a mode needs three extrema, and the two end samples cannot be extrema
@@ -21,6 +22,7 @@ _MOST_SAMPLES = 2**23  # on any device, keep a chunk within 32 MB, which bounds 
 
 def mean_modes(
     x: Array,
+    samples: Array,
     modes: int,
     sifts: int,
     chunk: int | None,
@@ -30,35 +32,36 @@ def mean_modes(
     """Each signal's modes, averaged over its trials.
 
     Args:
-        x: Signals, (signals, samples), scaled to about [-1, 1].
+        x: Signals, (signals, length), scaled to about [-1, 1].
+        samples: The number of samples before the padding.
         modes: The largest number of modes to extract.
         sifts: The number of sifting iterations for each mode.
         chunk: The most series to sift at once, or None to choose it from their length.
         trials: The number of noisy copies of each signal.
-        noise: Maps trial numbers to noise of shape (trials, samples), which is then multiplied by
+        noise: Maps trial numbers to noise of shape (trials, length), which is then multiplied by
             each signal's standard deviation. None adds no noise.
 
     Returns:
-        The mean modes, (signals, modes, samples), and for each signal the largest number of modes
+        The mean modes, (signals, modes, length), and for each signal the largest number of modes
         found in any trial.
     """
     chex.assert_rank(x, 2)
-    signals, samples = x.shape
-    deviation = x.std(1, keepdims=True)
+    signals, length = x.shape
+    deviation = x.std(1, keepdims=True, where=is_real(length, samples))
 
     def add(totals: tuple[Array, Array], jobs: Array) -> tuple[tuple[Array, Array], None]:
         signal, trial = jnp.divmod(jobs, trials)
         # The last chunk is padded with jobs past the last signal, which mode="drop" discards.
         source = jnp.minimum(signal, signals - 1)
         series = x[source] + deviation[source] * noise(trial) if noise else x[source]
-        found, used = extract_modes(series.T, modes, sifts)
+        found, used = extract_modes(series.T, samples, modes, sifts)
         total = totals[0].at[signal].add(jnp.moveaxis(found, 2, 0), mode="drop")
         return (total, totals[1].at[signal].max(used, mode="drop")), None
 
-    empty = jnp.zeros((signals, modes, samples), x.dtype), jnp.zeros(signals, jnp.int32)
-    if samples < MIN_SAMPLES or not signals:
+    empty = jnp.zeros((signals, modes, length), x.dtype), jnp.zeros(signals, jnp.int32)
+    if length < MIN_SAMPLES or not signals:
         return empty
-    limit = chunk or _default_chunk(samples)
+    limit = chunk or _default_chunk(length)
     (total, count), _ = lax.scan(add, empty, _chunks(signals * trials, limit))
     return total / trials, count
 

@@ -14,7 +14,8 @@ from jdbn.core import machine
 from jdbn.emd import spline
 from jdbn.emd.envelopes import directions, local_mean
 
-compiled_mean, compiled_directions = jax.jit(local_mean), jax.jit(directions)
+compiled_mean = jax.jit(lambda x: local_mean(x, len(x)))
+compiled_directions = jax.jit(lambda x: directions(x, len(x)))
 
 
 @pytest.fixture(params=[nullcontext, machine.as_accelerator], ids=["usual", "accelerator"])
@@ -69,7 +70,7 @@ def test_the_spline_survives_every_transformation(form, series):
     expected = [(upper_envelope(s) - upper_envelope(-s)) / 2 for s in x[:, :, -1]]
 
     def mean(x):
-        return local_mean(x)[0]
+        return local_mean(x, len(x))[0]
 
     np.testing.assert_allclose(jax.jit(jax.vmap(mean))(x)[..., -1], expected, atol=1e-4)
     # Scaling a signal scales its envelopes, so the derivative along it is the mean itself.
@@ -80,9 +81,9 @@ def test_the_spline_survives_every_transformation(form, series):
 def test_the_xla_attribute_is_used_only_on_listed_versions_and_changes_no_result(monkeypatch):
     x = np.random.default_rng(0).normal(size=(60, 20)).astype(np.float32)
     listed = jax.__version_info__[:2] in spline._ONE_KERNEL_VERSIONS
-    usual = jax.jit(lambda x: local_mean(x)).lower(x)
+    usual = jax.jit(lambda x: local_mean(x, len(x))).lower(x)
     monkeypatch.setattr(spline, "_ONE_KERNEL_VERSIONS", set())
-    plain = jax.jit(lambda x: local_mean(x)).lower(x)
+    plain = jax.jit(lambda x: local_mean(x, len(x))).lower(x)
     assert ("xla_cpu_small_call" in usual.as_text()) == (listed and jax.default_backend() == "cpu")
     assert "xla_cpu_small_call" not in plain.as_text()
     np.testing.assert_allclose(usual.compile()(x)[0], plain.compile()(x)[0], atol=1e-5)

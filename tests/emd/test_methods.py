@@ -1,4 +1,6 @@
 import re
+from contextlib import nullcontext
+from functools import partial
 
 import jax
 import numpy as np
@@ -136,6 +138,31 @@ def test_the_accelerator_form_loops_only_over_chunks_modes_and_sifts():
         program = str(jax.make_jaxpr(eemd)(KEY, WHITE))
     assert "while[" not in program
     assert sorted(map(int, re.findall(r"length=(\d+)", program))) == [1, 7, 10]
+
+
+def every_method(x):
+    parts = emd(x, 3), eemd(KEY, x, 3, trials=4), meemd(KEY, x, 3, trials=4, order=3)
+    return *parts, permutation_entropy(x, 3)
+
+
+@pytest.mark.parametrize(
+    ("samples", "form"), [(4, nullcontext), (41, nullcontext), (40, machine.as_accelerator)]
+)
+def test_padding_changes_no_result(x64, samples, form):
+    rough = WINDOWS[0, :samples]
+    flat_end = np.where(T[:samples] < 33, rough.round(), 9)
+    x = np.stack([rough + 100, flat_end, T[:samples], 0 * rough + 3, T[:samples] % 2])
+    with form():
+        padded, plain = every_method(x), jax.jit(every_method)(x)  # traced signals are not padded
+    jax.tree.map(partial(assert_allclose, atol=1e-9, strict=True), padded, plain)
+
+
+def test_a_new_length_compiles_nothing(caplog):
+    every_method(WHITE[:70])
+    with jax.log_compiles():
+        for x in WHITE[:71], jax.device_put(np.float32(WHITE[:100])), WHITE[:128]:
+            assert every_method(x)[0].modes.shape == (3, len(x))
+    assert "Compiling" not in caplog.text
 
 
 def test_program_size_is_flat_and_it_lowers_for_accelerators():
