@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jdbn.core import machine
 from jdbn.core.promotion import standard_promotion
 
 IMPL = "threefry2x32"  # the type of `fold`'s keys: JAX's default, which holds two 32-bit words
@@ -33,8 +34,11 @@ def _fusion_barrier(word: Array) -> Array:
     """Return `word` unchanged, through a reduction that XLA does not fuse into its consumers.
 
     Otherwise every loop that draws numbers would inline the whole chain of hashes since the first
-    key, and LLVM's vectoriser takes time exponential in the length of that chain.
+    key, and LLVM's vectoriser takes time exponential in the length of that chain. An accelerator
+    has no such vectoriser, and the reduction would cost it a launch.
     """
+    if machine.on_accelerator():
+        return word
     return (word * np.array([1, 0], np.uint32)).sum(dtype=np.uint32)
 
 

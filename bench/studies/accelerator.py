@@ -1,7 +1,7 @@
 """How many models a second this device trains, as the number of members grows."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ import numpy as np
 import jdbn
 from bench import torch_rbm
 from bench.harness import RESULTS, Row, figure, installed, peak_memory, seconds, study, timed
+from bench.studies.cd import LARGE, SMALL, seeded
 
 CD = jdbn.CD(epochs=50, batch_size=32, learning_rate=0.1)
 KEY = jax.random.key(0)
+TORCH_PRECISIONS = {"float32": "highest", "tensorfloat32": "high"}  # by the names that JAX uses
 
 
 @study
@@ -45,7 +47,8 @@ def accelerator(
         "fit, jdbn": lambda n: jdbn.sweep(KEY, x, y, config, n, progress=False).scores,
     }
     if installed("torch"):
-        works["CD, PyTorch"] = partial(torch_cd, x, widths[0])
+        trainer = cache(partial(torch_cd, x, widths[0]))  # so that only a first call captures
+        works["CD, PyTorch"] = lambda n: trainer(n)()
     if installed("sklearn"):
         works["fit, scikit-learn MLP"] = partial(sklearn_fit, x, y, widths)
 
@@ -67,6 +70,37 @@ def accelerator(
         draw(members, curves, Path(plot))
 
 
+@study
+def accelerator_cd(quick: bool, seeds: int = 1024, shapes: int = 3) -> Iterator[Row]:
+    """Time CD-1 on JAX's default device against PyTorch, which on a GPU replays a CUDA graph.
+
+    The works are those of the `cd` study: many small RBMs by `vmap`, and one large one. Both
+    libraries start from a table on the device, draw their own weights, and multiply at the same
+    precision. jdbn runs under `jit`, and its time includes its reconstruction errors.
+    """
+    small, large = seeded(SMALL[:shapes], seeds), LARGE[:shapes]
+    runs = [(work, "float32") for work in small + large] + [(w, "tensorfloat32") for w in large]
+    has_torch = not quick and installed("torch")
+    time = partial(timed, quick=quick, duration=0.3, pause=0.0)
+    for work, precision in [(SMALL[0]._replace(epochs=2, seeds=2), "float32")] if quick else runs:
+        v, train, key = work.table(), work.train, KEY
+        if work.seeds > 1:
+            train, key = jax.vmap(train, (0, None)), jax.random.split(KEY, work.seeds)
+        with jax.default_matmul_precision(precision):
+            first, warm = time(partial(jax.jit(train), key, jax.device_put(v)))
+        row = {"Work": str(work), "Products": precision, "First call": seconds(first)}
+        row["Warm"] = seconds(warm)
+        if has_torch:
+            import torch
+
+            torch.set_float32_matmul_precision(TORCH_PRECISIONS[precision])
+            peer = time(work.torch(v, torch_device())).warm
+            torch.set_float32_matmul_precision("highest")
+            row[f"PyTorch, {torch_device()}"] = seconds(peer)
+            row["Ratio"] = f"{figure(peer / warm)}x"
+        yield row
+
+
 def matmul_rate(dtype: str, quick: bool) -> float:
     """Floating-point operations a second in one large product."""
     size = 256 if quick else 2048 if jax.default_backend() == "cpu" else 8192
@@ -74,12 +108,17 @@ def matmul_rate(dtype: str, quick: bool) -> float:
     return 2 * size**3 / timed(lambda: matrix @ matrix, quick).warm
 
 
-def torch_cd(v: np.ndarray, hidden: int, members: int) -> Any:
-    """The PyTorch peer, eager and in float32, on a GPU if it has one."""
+def torch_device() -> str:
+    """A GPU if PyTorch has one, or else the CPU."""
     import torch
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch_rbm.train(v, hidden, members, CD.epochs, CD.batch_size, CD.learning_rate, device)
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def torch_cd(v: np.ndarray, hidden: int, members: int) -> Callable[[], Any]:
+    """The PyTorch peer, in float32."""
+    settings = CD.epochs, CD.batch_size, CD.learning_rate
+    return torch_rbm.trainer(v, hidden, members, *settings, torch_device())
 
 
 def sklearn_fit(x: np.ndarray, y: np.ndarray, widths: tuple[int, ...], members: int) -> Any:

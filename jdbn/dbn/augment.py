@@ -83,7 +83,8 @@ def _next(rows: Array) -> Array:
 def _nearest(x: Array, weights: Array, block: int) -> Array:
     """The number of each used row's nearest used row in its block, or else the row's own number."""
     checks.size("LWDA's search", min(len(x), block) ** 2, "lower block")
-    rows, shares = Batches.of(weights, block).in_order()
+    blocks = Batches.of(weights, block)
+    rows, shares = blocks.rows(blocks.in_order())
 
     def search(block: tuple[Array, Array]) -> Array:
         rows, present = block

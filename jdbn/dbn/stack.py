@@ -14,6 +14,7 @@ from jdbn.dbn.config import DBN
 from jdbn.dbn.pretrain import StackConfig, train_layers
 from jdbn.learners.network import Network
 from jdbn.rbm import CDInfo, RBMStack, training
+from jdbn.rbm.padding import weighted_rows
 
 
 @standard_promotion
@@ -42,6 +43,7 @@ def train_stack(
     if not isinstance(config, DBN) or config.pretrain is None or config.widths is not None:
         raise ValueError(f"config={config!r}: give one jdbn.DBN(...) whose pretrain is a CD")
     rows, row_weights, valid = training.checked_rows(config.visible, v, weights)
+    rows, row_weights = weighted_rows((key, config), rows, row_weights)
     stack, infos = _trained(key, rows, row_weights, config.stack_config, valid)
     for info in infos:
         checks.require_ok(info, training.DIVERGED)

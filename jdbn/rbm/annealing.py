@@ -78,10 +78,12 @@ def ais(
 def _base_biases(params: RBM, v: Table) -> Array:
     """The biases at which independent visible units match the means of `v`."""
     v = states("v", checked_rows(params.visible, v, None)[0], params.a)
+    xp = checks.array_namespace(v)
+    total = xp.asarray(v).sum(0, dtype=float)
     if not isinstance(params.visible, Bernoulli):
-        return v.mean(0)
-    on = v.sum(0)  # adding one count of each state keeps the log-odds finite
-    return jnp.log((on + 1) / (len(v) - on + 1))
+        return (total / len(v)).astype(v.dtype)
+    # Adding one count of each state keeps the log-odds finite.
+    return xp.log((total + 1) / (len(v) - total + 1)).astype(v.dtype)
 
 
 @partial(jax.jit, static_argnums=3)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jdbn import random
 from jdbn.core import machine
@@ -63,26 +63,27 @@ class Batches:
             return self.shape[0]
         return _largest_under_vmap(self.count)
 
-    def in_order(self) -> tuple[Array, Array]:
-        """Row numbers and shares, as from `shuffled`, with consecutive rows in each batch."""
+    def in_order(self) -> Array:
+        """Places in `packed`, of `shape`, with consecutive rows in each batch."""
         batch, slot = jnp.indices(self.shape, jnp.int32)
-        return self._rows(batch * self.size + slot)
+        return batch * self.size + slot
 
-    def shuffled(self, key: Array) -> tuple[Array, Array]:
-        """Row numbers and their shares, both of `shape`, with each used row in one random slot.
+    def shuffled(self, key: Array) -> Array:
+        """Places in `packed`, of `shape`, with each used row in one random slot."""
+        return random.shuffled_grid(key, *self.shape, part=(self.count, self.size))
+
+    def rows(self, places: Array) -> tuple[Array, Array]:
+        """The row numbers at these places, and the rows' shares.
 
         Shares are proportional to weights, and a batch's sum to one on average. An empty slot
         repeats the first used row with a share of zero.
         """
-        return self._rows(random.shuffled_grid(key, *self.shape, part=(self.count, self.size)))
-
-    def _rows(self, places: Array) -> tuple[Array, Array]:
-        batch, slot = (lax.broadcasted_iota(jnp.int32, self.shape, axis) for axis in (0, 1))
+        batch, slot = jnp.indices(self.shape, jnp.int32)
         filled = (batch < self.count) & (slot < self.size) & (places < self.used)
         places, shares = jnp.where(filled, places, 0), filled * (self.count / self.used)
         if self.packed is None or self.weights is None:
             return places, shares
-        return self.packed[places], shares * self.weights[places]
+        return self.packed[places], shares.astype(self.weights.dtype) * self.weights[places]
 
 
 def ranks(weights: Array) -> Array:

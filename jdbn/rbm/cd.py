@@ -4,10 +4,12 @@ Hinton, "Training Products of Experts by Minimizing Contrastive Divergence" (200
 """
 
 from dataclasses import replace
+from functools import partial
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jdbn import random
@@ -16,7 +18,16 @@ from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import cast, pytree
 from jdbn.core.types import Table
-from jdbn.rbm.model import RBM, gibbs, hidden_mean, sample_hidden, states, visible_preactivation
+from jdbn.rbm.model import (
+    RBM,
+    gibbs,
+    hidden_mean,
+    product,
+    sample_hidden,
+    states,
+    visible_preactivation,
+)
+from jdbn.rbm.padding import weighted_rows
 from jdbn.rbm.settings import CD
 from jdbn.rbm.units import Masked, adapted
 
@@ -74,7 +85,7 @@ def cd_gradient(key: Array, params: RBM, v: Table, k: int = 1) -> RBM:
     """
     checks.count("k", k)
     v = _batch(params, v)
-    w, a, b = _gradient(params, v, _negative_phase(key, params, v, k)[0], _equal_shares(v))
+    w, a, b = _estimate(key, params, *weighted_rows((key, params), v, _equal_shares(v)), k)
     return replace(params, w=w, a=a, b=b)
 
 
@@ -95,7 +106,7 @@ def cd_init(params: RBM, v: Table, config: CD) -> CDState:
     [0.0, 0.0]
     """
     triple = params.w, params.a, params.b
-    chain = _batch(params, v) if config.persistent else None
+    chain = jax.device_put(_batch(params, v)) if config.persistent else None
     factors = None if config.variable_rate is None else jax.tree.map(jnp.ones_like, triple)
     needs_velocity = config.momentum is not None or factors is not None
     velocity = jax.tree.map(jnp.zeros_like, triple) if needs_velocity else None
@@ -124,18 +135,28 @@ def cd_step(
     >>> error.tolist()
     [0.25, 0.25, 0.25]
     """
-    params, v = state.params, _batch(state.params, v)
+    v = _batch(state.params, v)
     shares = _equal_shares(v) if shares is None else shares
-    if jnp.shape(shares) != (len(v),):
-        raise ValueError(
-            f"shares has shape {jnp.shape(shares)}: give one for each of {len(v)} rows"
-        )
+    if np.shape(shares) != (len(v),):
+        raise ValueError(f"shares has shape {np.shape(shares)}: give one for each of {len(v)} rows")
+    if state.chain is None:
+        v, shares = weighted_rows((key, state, config), v, shares)
+    elif len(state.chain) != len(v):
+        raise ValueError(f"v has {len(v)} rows: give one for each of {len(state.chain)} chains")
+    state, errors = update(key, state, v, config, shares)
+    return state, errors.sum(0)
+
+
+@jax.jit
+def update(
+    key: Array, state: CDState, v: Array, config: CD, shares: Array
+) -> tuple[CDState, Array]:
+    """`cd_step` for checked arrays. The errors are weighted but not summed, (rows, visible)."""
+    params = state.params
     dropped = _with_dropout(random.fold(key, 4), params, len(v), config.dropout)
     negative, reconstruction = _negative_phase(key, dropped, v, config.k)
     if state.chain is not None:
-        # This replaces the samples above, so under `jit` only the reconstruction is computed there.
-        if len(state.chain) != len(v):
-            raise ValueError(f"v has {len(v)} rows: give one for each of {len(state.chain)} chains")
+        # This replaces the samples above, so only the reconstruction is computed there.
         negative = gibbs(random.fold(key, 3), dropped, state.chain, config.k)
 
     w, a, b = _gradient(dropped, v, negative, shares)
@@ -149,15 +170,21 @@ def cd_step(
     params = RBM(params.w + w, params.a + a, params.b + b, visible, hidden)
     velocity = None if state.velocity is None else (w, a, b)
     state = CDState(params, velocity, None if state.chain is None else negative, factors)
-    return state, (shares[:, None] * (v - reconstruction) ** 2).sum(0)
+    return state, shares[:, None] * (v - reconstruction) ** 2
+
+
+@partial(jax.jit, static_argnums=4)
+def _estimate(key: Array, params: RBM, v: Array, shares: Array, k: int) -> Triple:
+    return _gradient(params, v, _negative_phase(key, params, v, k)[0], shares)
 
 
 def _batch(params: RBM, v: Table) -> Array:
-    return jnp.atleast_2d(states("v", v, params.a))
+    v = states("v", v, params.a)
+    return v[None] if v.ndim == 1 else v
 
 
 def _equal_shares(v: Array) -> Array:
-    return jnp.full(len(v), 1 / len(v), v.dtype)
+    return checks.array_namespace(v).full(len(v), 1 / len(v), v.dtype)
 
 
 def _with_dropout(key: Array, params: RBM, rows: int, dropout: float | None) -> RBM:
@@ -179,16 +206,21 @@ def _negative_phase(key: Array, params: RBM, v: Array, k: int) -> tuple[Array, A
 
 
 def _gradient(params: RBM, v: Array, negative: Array, shares: Array) -> Triple:
-    """The statistics of the data minus those of the negative samples, in one matrix product."""
+    """The statistics of the data minus those of the negative samples."""
     chex.assert_shape([v, negative], (len(shares), len(params.a)))
-    share = shares[:, None]
-    h = jnp.concatenate([share * hidden_mean(params, v), -share * hidden_mean(params, negative)])
-    # The biases' sums are written as products, which XLA runs faster than reductions under `vmap`.
-    b = jnp.ones(len(h), h.dtype) @ h
+    h, negative_h = hidden_mean(params, v), hidden_mean(params, negative)
+    # Sums over rows are written as products, which a CPU runs faster than reductions under `vmap`.
+    a = product(shares, v - negative)
     if v.size * h.shape[1] >= _SMALL_PRODUCT:
-        return jnp.concatenate([v, negative]).T @ h, shares @ (v - negative), b
-    both = jnp.concatenate([v.T, negative.T], 1)
-    return both @ h, both @ jnp.concatenate([shares, -shares]), b
+        both = jnp.concatenate([shares[:, None] * h, -shares[:, None] * negative_h])
+        return jnp.concatenate([v, negative]).T @ both, a, shares @ (h - negative_h)
+
+    def statistics(v: Array, h: Array) -> Array:
+        """`<v h>`, with `<h>` as one more row."""
+        return product(jnp.pad(v.T, ((0, 1), (0, 0)), constant_values=1) * shares, h)
+
+    difference = statistics(v, h) - statistics(negative, negative_h)
+    return difference[:-1], a, difference[-1]
 
 
 def _centred(gradient: Triple, v: Array, h: Array) -> Triple:

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn import random
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
 from jdbn.core.types import Table
 from jdbn.data.scaling import Scaler
 from jdbn.rbm.model import RBM, gibbs, hidden_mean, sample_visible, states, visible_mean
+from jdbn.rbm.padding import rowwise
 
 
 @pytree
@@ -77,9 +78,12 @@ def sample(key: Array, model: RBM | RBMStack, rows: int, *, steps: int = 1000) -
     checks.key(key)
     checks.count("rows", rows)
     checks.count("steps", steps)
-    return _ancestral_sample(key, _as_stack(model), rows, steps)
+    stack = _as_stack(model)
+    length = rows if checks.traced(key, stack) else sizes.size_class(rows)
+    return sizes.unpadded(_ancestral_sample(key, stack, length, steps), rows)
 
 
+@rowwise
 @jax.jit
 def _up_and_down(stack: RBMStack, v: Array) -> Array:
     layers = list(zip(stack.rbms, stack.scalers, strict=True))

@@ -12,6 +12,7 @@ from jdbn.core.types import Scalar, Table
 from jdbn.data import convert
 from jdbn.rbm.annealing import AISEstimate
 from jdbn.rbm.model import RBM, drive, free_energy, require_energy, states
+from jdbn.rbm.padding import rowwise
 from jdbn.rbm.units import Bernoulli
 
 LARGEST_ENUMERATION = 24
@@ -39,10 +40,10 @@ def log_likelihood(params: RBM, v: Table, log_z: Scalar | AISEstimate | None = N
     >>> round(float(jnp.exp(log_likelihood(params, [1, 0, 1]))), 3)  # one of 8 equal states
     0.125
     """
-    energies = free_energy(params, _observed(params, v))
+    rows = _observed(params, v)
     if isinstance(log_z, AISEstimate):
         log_z = log_z.log_z
-    return -energies - (log_partition(params) if log_z is None else log_z)
+    return _normalised((params, log_partition(params) if log_z is None else log_z), rows)
 
 
 @standard_promotion
@@ -98,6 +99,12 @@ def pseudo_likelihood(params: RBM, v: Table) -> Array:
     return _sum_over_flips(params, _observed(params, v))
 
 
+@rowwise
+def _normalised(context: tuple[RBM, Scalar], v: Array) -> Array:
+    params, log_z = context
+    return -free_energy(params, v) - log_z
+
+
 @jax.jit
 def _sum_over_visible(params: RBM) -> Array:
     units = len(params.a)
@@ -112,6 +119,7 @@ def _sum_over_visible(params: RBM) -> Array:
     return logsumexp(lax.map(part, jnp.arange(0, 2**units, chunk)))
 
 
+@rowwise
 @jax.jit
 def _sum_over_flips(params: RBM, v: Array) -> Array:
     _, hidden = require_energy(params)

@@ -8,13 +8,18 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jdbn import random
-from jdbn.core import checks
+from jdbn.core import checks, machine
 from jdbn.core.linalg import dot
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
-from jdbn.core.types import Table
+from jdbn.core.types import Table, Values
 from jdbn.data import convert
+from jdbn.rbm.padding import rowwise
 from jdbn.rbm.units import Bernoulli, HasEnergy, Units
+
+# A product of at most this many multiplications is far too small to fill an accelerator's matrix
+# units, and its time is that of its launch.
+_TINY_PRODUCT = 2**16
 
 
 @pytree
@@ -98,10 +103,7 @@ def energy(params: RBM, v: Table, h: Table) -> Array:
     >>> float(energy(params, [1, 0, 1], [1, 1]))
     -4.0
     """
-    visible, hidden = require_energy(params)
-    v, h = states("v", v, params.a), states("h", h, params.b)
-    unit_terms = visible.energy(v, params.a).sum(-1) + hidden.energy(h, params.b).sum(-1)
-    return unit_terms - (drive(params, v) * h).sum(-1)
+    return _energy(params, states("v", v, params.a), states("h", h, params.b))
 
 
 @standard_promotion
@@ -137,7 +139,7 @@ def hidden_mean(params: RBM, v: Table) -> Array:
     >>> hidden_mean(params, [1, 0, 1]).tolist()
     [0.5, 0.5]
     """
-    return params.hidden.mean(hidden_preactivation(params, v))
+    return _hidden_mean(params, states("v", v, params.a))
 
 
 @standard_promotion
@@ -155,7 +157,7 @@ def visible_mean(params: RBM, h: Table) -> Array:
     >>> visible_mean(params, [1, 0]).tolist()
     [0.5, 0.5, 0.5]
     """
-    return params.visible.mean(visible_preactivation(params, h))
+    return _visible_mean(params, states("h", h, params.b))
 
 
 @standard_promotion
@@ -174,7 +176,7 @@ def sample_hidden(key: Array, params: RBM, v: Table) -> Array:
     >>> sample_hidden(jax.random.key(0), params, [1, 0, 1]).shape
     (2,)
     """
-    return params.hidden.sample(key, hidden_preactivation(params, v))
+    return _sample_hidden((key, params), states("v", v, params.a))
 
 
 @standard_promotion
@@ -193,7 +195,7 @@ def sample_visible(key: Array, params: RBM, h: Table) -> Array:
     >>> sample_visible(jax.random.key(0), params, [1, 0]).shape
     (3,)
     """
-    return params.visible.sample(key, visible_preactivation(params, h))
+    return _sample_visible((key, params), states("h", h, params.b))
 
 
 @standard_promotion
@@ -235,28 +237,42 @@ def gibbs(key: Array, params: RBM, v: Table, steps: int) -> Array:
     """
     if not checks.traced(steps):
         checks.count("steps", steps, least=0)
-    start = states("v", v, params.a)
-    return lax.fori_loop(0, steps, lambda i, v: gibbs_step(random.fold(key, i), params, v), start)
+    return _gibbs((key, params, steps), states("v", v, params.a))
 
 
-def hidden_preactivation(params: RBM, v: Table) -> Array:
+def hidden_preactivation(params: RBM, v: Array) -> Array:
     """The hidden units' pre-activations, `v·W + b`."""
-    return states("v", v, params.a) @ params.w + params.b
+    return product(v, params.w) + params.b
 
 
-def visible_preactivation(params: RBM, h: Table) -> Array:
+def visible_preactivation(params: RBM, h: Array) -> Array:
     """The visible units' pre-activations, `W·h + a`."""
-    return states("h", h, params.b) @ params.w.T + params.a
+    return product(h, params.w.T) + params.a
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right` for a matrix `right`. On an accelerator, a tiny product is written as a sum.
+
+    XLA fuses such a sum with the operations around it, but launches a matrix product on its own.
+    """
+    if machine.on_accelerator() and left.size * right.shape[1] <= _TINY_PRODUCT:
+        return (left[..., None] * right).sum(-2)
+    return left @ right
 
 
 def states(name: str, value: Table, biases: Array) -> Array:
-    """`value` as an array with the dtype of `biases`, checked to have a column for each unit."""
-    array = jnp.asarray(convert.numeric(name, value), biases.dtype)
+    """`value` as an array with the dtype of `biases`, checked to have a column for each unit.
+
+    Concrete values are converted by NumPy, since JAX would compile that for each number of rows.
+    """
+    array = convert.numeric(name, value)
+    if array.dtype != biases.dtype:
+        array = checks.array_namespace(array).asarray(array, biases.dtype)
     require_width(name, array, biases)
-    return array
+    return array  # pyright: ignore[reportReturnType]  # JAX takes a NumPy array for an Array
 
 
-def require_width(name: str, array: Array, biases: Array) -> None:
+def require_width(name: str, array: Values, biases: Array) -> None:
     """Require a column for each unit of the layer that has these biases."""
     if array.shape[-1:] != biases.shape:
         raise ValueError(f"{name} has shape {array.shape}, but the layer has {len(biases)} units")
@@ -281,6 +297,42 @@ def require_energy(params: RBM) -> tuple[HasEnergy, HasEnergy]:
     return checked(params.visible), checked(params.hidden)
 
 
+@rowwise
+def _hidden_mean(params: RBM, v: Array) -> Array:
+    return params.hidden.mean(hidden_preactivation(params, v))
+
+
+@rowwise
+def _visible_mean(params: RBM, h: Array) -> Array:
+    return params.visible.mean(visible_preactivation(params, h))
+
+
+@rowwise
+def _sample_hidden(context: tuple[Array, RBM], v: Array) -> Array:
+    key, params = context
+    return params.hidden.sample(key, hidden_preactivation(params, v))
+
+
+@rowwise
+def _sample_visible(context: tuple[Array, RBM], h: Array) -> Array:
+    key, params = context
+    return params.visible.sample(key, visible_preactivation(params, h))
+
+
+@rowwise
+def _gibbs(context: tuple[Array, RBM, int], v: Array) -> Array:
+    key, params, steps = context
+    return lax.fori_loop(0, steps, lambda i, v: gibbs_step(random.fold(key, i), params, v), v)
+
+
+@rowwise
+def _energy(params: RBM, v: Array, h: Array) -> Array:
+    visible, hidden = require_energy(params)
+    unit_terms = visible.energy(v, params.a).sum(-1) + hidden.energy(h, params.b).sum(-1)
+    return unit_terms - (drive(params, v) * h).sum(-1)
+
+
+@rowwise
 @jax.jit
 def _free_energy(params: RBM, v: Array) -> Array:
     visible, hidden = require_energy(params)

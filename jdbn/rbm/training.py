@@ -18,8 +18,10 @@ from jdbn.core.tree import all_finite, pytree, select
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
 from jdbn.rbm.batches import Batches
-from jdbn.rbm.cd import CDState, cd_init, cd_step
+from jdbn.rbm.cd import CDState, cd_init, update
 from jdbn.rbm.model import RBM, require_width
+from jdbn.rbm.padding import spare_units, weighted_rows, with_spare_units
+from jdbn.rbm.precision import users_precision
 from jdbn.rbm.settings import CD, DEFAULT_RATE
 from jdbn.rbm.units import Bounded, HasInitialBias, Masked, Units, unmasked
 
@@ -28,8 +30,9 @@ from jdbn.rbm.units import Bounded, HasInitialBias, Masked, Units, unmasked
 _LARGEST_WEIGHT = 1e3
 # Data that was rescaled to the units' bounds in float32 may overshoot them by a few roundings.
 _BOUNDS_TOLERANCE = 1e-6
-
-_EpochCarry = tuple[CDState, tuple[Array, Array]]  # with the next epoch's rows and shares
+# The most units to add to the visible and the hidden layer, as fractions of their widths. Few of a
+# step's operations run along the visible layer, so widening 7 units to 8 pays, but not 9 to 16.
+_MOST_SPARE = 0.25, 1.0
 
 DIVERGED = "CD diverged: lower learning_rate, and standardise Gaussian units' data"
 
@@ -87,6 +90,7 @@ def train(
         raise ValueError(f"config={config!r}: give jdbn.CD(...)")
     v, weights, in_bounds = checked_rows(params.visible, v, weights)
     require_width("v", v, params.a)
+    v, weights = weighted_rows((key, params, config), v, weights)
     params, info = run(key, params, v, _without_zero_momentum(config), weights)
     if checks.traced(in_bounds):
         info = replace(info, ok=info.ok & in_bounds)
@@ -103,32 +107,62 @@ def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) ->
     else:
         chex.assert_shape(weights, (len(v),))
         batches = Batches.of(weights, config.batch_size)
-    steps, dtype = config.epochs * batches.count, params.a.dtype
+    with users_precision():
+        params, error = _epochs(key, _with_initial_biases(params, v, weights), v, config, batches)
+    ok = all_finite(error) & (jnp.abs(params.w).max() < _LARGEST_WEIGHT)
+    return params, CDInfo(ok, error[-1], error)
 
-    def order(number: Array | int) -> tuple[Array, Array]:
+
+def _epochs(key: Array, params: RBM, v: Array, config: CD, batches: Batches) -> tuple[RBM, Array]:
+    """The trained RBM, and each epoch's mean squared reconstruction error."""
+    steps, dtype, wide = config.epochs * batches.count, params.a.dtype, _widened(params)
+    v = jnp.pad(v, ((0, 0), (0, len(wide.a) - len(params.a))))
+
+    def batch(rows: Array) -> Array:
+        return v.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False).astype(dtype)
+
+    def order(number: Array | int) -> Array:
         """An epoch's shuffle. The scan carries it, or XLA would recompute it for each use."""
-        rows, shares = batches.shuffled(random.fold(key, number))
-        return rows, shares.astype(dtype)
+        return batches.shuffled(random.fold(key, number))
 
-    def epoch(carry: _EpochCarry, number: Array) -> tuple[_EpochCarry, Array]:
-        state, (rows, shares) = carry
+    def epoch(carry: tuple[CDState, Array], number: Array) -> tuple[tuple[CDState, Array], Array]:
+        state, (rows, shares) = carry[0], batches.rows(carry[1])
         keys = jax.vmap(random.fold, (None, 0))(random.fold(key, number), jnp.arange(len(rows)))
 
         def step(i: Array, carry: tuple[CDState, Array]) -> tuple[CDState, Array]:
-            progress = (number * batches.count + i) / jnp.maximum(steps - 1, 1)
+            (state, total), progress = (
+                carry,
+                (number * batches.count + i) / jnp.maximum(steps - 1, 1),
+            )
             settings = _with_stable_rate(config.at(progress, steps), params)
-            state, error = cd_step(keys[i], carry[0], v[rows[i]], settings, shares[i])
-            return select(i < batches.count, (state, carry[1] + error), carry)
+            new, errors = update(keys[i], state, batch(rows[i]), settings, shares[i].astype(dtype))
+            return select(i < batches.count, new, state), total + errors
 
-        state, error = lax.fori_loop(0, batches.trips, step, (state, jnp.zeros_like(params.a)))
+        zeros = jnp.zeros((rows.shape[1], len(wide.a)), jnp.promote_types(dtype, jnp.float32))
+        state, errors = lax.fori_loop(0, batches.trips, step, (state, zeros))
         tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
-        return (state, order(number + 1)), error.mean() / batches.count
+        return (state, order(number + 1)), errors.sum() / (len(params.a) * batches.count)
 
-    params = _with_initial_biases(params, v, weights)
-    start = cd_init(params, v[batches.in_order()[0][0]], config), order(0)
-    (state, _), error = lax.scan(epoch, start, jnp.arange(config.epochs))
-    ok = all_finite(error) & (jnp.abs(state.params.w).max() < _LARGEST_WEIGHT)
-    return state.params, CDInfo(ok, error[-1], error)
+    start = cd_init(wide, batch(batches.rows(batches.in_order())[0][0]), config), order(0)
+    (state, _), errors = lax.scan(epoch, start, jnp.arange(config.epochs))
+    return _narrowed(state.params, params), errors.astype(dtype)
+
+
+def _widened(params: RBM) -> RBM:
+    """`params` with more units, which stay off, in each layer where that makes a step faster."""
+    more_a = spare_units(params.visible, len(params.a), _MOST_SPARE[0])
+    more_b = spare_units(params.hidden, len(params.b), _MOST_SPARE[1])
+    a, visible = with_spare_units(params.visible, params.a, more_a)
+    b, hidden = with_spare_units(params.hidden, params.b, more_b)
+    return RBM(jnp.pad(params.w, ((0, more_a), (0, more_b))), a, b, visible, hidden)
+
+
+def _narrowed(wide: RBM, like: RBM) -> RBM:
+    """Undo `_widened(like)`. The unit types that it pads learn nothing, so they are `like`'s."""
+    rows, columns = like.w.shape
+    visible = wide.visible if len(wide.a) == rows else like.visible
+    hidden = wide.hidden if len(wide.b) == columns else like.hidden
+    return RBM(wide.w[:rows, :columns], wide.a[:rows], wide.b[:columns], visible, hidden)
 
 
 def _with_initial_biases(params: RBM, v: Array, weights: Array) -> RBM:

@@ -120,6 +120,18 @@ def test_rows_of_weight_zero_change_nothing_wherever_they_lie(x64, patterns, for
     chex.assert_trees_all_close(padded, alone, atol=1e-12)
 
 
+@pytest.mark.parametrize("units", [rbm.Bernoulli(), rbm.Gaussian()])
+def test_units_that_fill_a_vector_change_nothing(x64, patterns, units):
+    v, config = np.hstack([patterns, patterns[:, :1]]), replace(VARIED, epochs=2)
+    start = rbm.init(KEY, 7, 5, scale=0.1, visible=units, hidden=units)
+    config = replace(config, learning_rate=1e-3, weight_decay=0.1)
+    assert "f64[8,8]" in str(jax.make_jaxpr(rbm.train)(KEY, start, v, config))
+    with machine.as_accelerator():
+        assert "f64[8,8]" not in str(jax.make_jaxpr(rbm.train)(KEY, start, v, config))
+        narrow = rbm.train(KEY, start, v, config)
+    chex.assert_trees_all_close(rbm.train(KEY, start, v, config), narrow, atol=1e-12)
+
+
 def test_members_under_vmap_may_use_different_numbers_of_rows(x64, patterns):
     def train(weights):
         return rbm.train(KEY, rbm.init(KEY, 6, 4), patterns, CD(momentum=0.5), weights=weights)

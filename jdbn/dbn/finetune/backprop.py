@@ -10,7 +10,7 @@ import optax
 from jax import Array, lax
 
 from jdbn import random
-from jdbn.core import checks, progress, rates
+from jdbn.core import checks, machine, progress, rates
 from jdbn.core.linalg import transposed
 from jdbn.core.numerics import average, even_parts
 from jdbn.core.tree import all_finite, cast, pytree, select, static, take
@@ -21,6 +21,7 @@ from jdbn.dbn.finetune.jacobian import Matrices, to_layer, to_matrix
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Network, Params
 from jdbn.rbm.batches import Batches
+from jdbn.rbm.precision import users_precision
 
 # A loss this many times (1 + the initial validation loss) means divergence. Waiting for NaN is not
 # enough: Adam's steps are bounded, so its weights grow without ever overflowing.
@@ -40,8 +41,7 @@ class _State(NamedTuple):
     params: Params
     opt_state: optax.OptState
     cap: Array  # a row whose deviance exceeds this is an outlier, and is not trained on
-    # The next epoch's rows and shares. Unless they are carried, XLA recomputes them for each use.
-    order: tuple[Array, Array]
+    order: Array  # the next epoch's shuffle; unless carried, XLA recomputes it for each use
 
 
 class _Evaluation(NamedTuple):
@@ -135,7 +135,7 @@ class Backprop:
 
         opt_state = config._optimizer().init([to_matrix(layer) for layer in network.params])
         zero = jnp.zeros_like(eval_weights)
-        order = jax.tree.map(jnp.zeros_like, batches.shuffled(key))
+        order = jnp.zeros(batches.shape, jnp.int32)
         cap = loss.outlier_limit(loss.deviance(network(data.x), data.y), data.weights)
         state = _State(network.params, opt_state, cap, order)
         start = _Evaluation(network.params, jnp.zeros((), int), zero, zero[0])
@@ -165,7 +165,7 @@ class Backprop:
 
         `number` counts epochs from zero. At -1, no step is taken.
         """
-        loss, (rows, row_weights) = data.loss, state.order
+        loss, (rows, row_weights) = data.loss, batches.rows(state.order)
         y, keys = data.y[rows], _keys(random.fold(key, number), len(rows), len(network.params))
         decay = jnp.sin(jnp.pi / 2 * number.astype(y.dtype) / self.epochs) ** 2
         # Annealing scales the updates, because some optimisers copy the rate into their state.
@@ -186,7 +186,9 @@ class Backprop:
             return *select(taken, (moved, opt_state), carry[:2]), predicted.at[i].set(outputs)
 
         start = [to_matrix(layer) for layer in state.params], state.opt_state, jnp.zeros_like(y)
-        matrices, opt_state, predicted = lax.fori_loop(0, batches.trips, step, start)
+        trips = batches.trips if machine.on_accelerator() else batches.trips * (number >= 0)
+        with users_precision():
+            matrices, opt_state, predicted = lax.fori_loop(0, trips, step, start)
         params = tuple(map(to_layer, matrices))
         predicted, targets, weights = (lax.collapse(a, 0, 2) for a in (predicted, y, row_weights))
         deviance = loss.deviance(predicted, targets)
@@ -245,7 +247,7 @@ def _without_biases(matrix: Array) -> Array:
 
 def _outputs(network: Network, data: Data, batches: Batches) -> Array:
     """The outputs for the rows of `batches`, and zero for all other rows."""
-    rows, shares = batches.in_order()
+    rows, shares = batches.rows(batches.in_order())
     places = jnp.where(shares > 0, rows, len(data.x))
 
     def fill(i: Array, outputs: Array) -> Array:

@@ -1,0 +1,50 @@
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import jdbn
+from jdbn import rbm
+from jdbn.core import machine
+from jdbn.data.reader import TableReader
+from jdbn.rbm.precision import full_precision
+
+KEY = jax.random.key(0)
+X = np.random.default_rng(0).random((20, 3), np.float32)
+LAYERS = jdbn.Layer(np.ones((3, 4)), np.ones(4)), jdbn.Layer(np.ones((4, 1)), np.ones(1))
+NETWORK = jdbn.Network(LAYERS, (rbm.Bernoulli(),), None, False, False)
+
+
+def cd(x):
+    return rbm.train(KEY, rbm.init(KEY, 3, 4), x, weights=x[:, 0])
+
+
+def backprop(x):
+    return jax.jit(jdbn.Backprop().tune)(KEY, NETWORK, TableReader().read(x, x[:, 0]))
+
+
+def precisions(function, setting):
+    """The precision of each matrix product, when the user has chosen `setting`."""
+    with jax.default_matmul_precision(setting):
+        program = str(jax.make_jaxpr(lambda x: function(x))(X))
+    return set(re.findall(r"precision=\(?([\w.]+)", program))
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [(None, "None"), ("tensorfloat32", "Precision.HIGH"), ("highest", "Precision.HIGHEST")],
+)
+def test_gradient_steps_take_the_user_s_precision_even_where_solvers_do_not(setting, expected):
+    nested = full_precision()(full_precision()(cd))
+    assert precisions(cd, setting) == precisions(nested, setting) == {expected}
+    # The validation error is measured at full precision.
+    assert precisions(full_precision()(backprop), setting) == {expected, "Precision.HIGHEST"}
+    assert precisions(full_precision()(lambda x: x.T @ x), setting) == {"Precision.HIGHEST"}
+
+
+@pytest.mark.parametrize("function", [cd, backprop])
+def test_every_loop_has_a_fixed_length_on_an_accelerator(function):
+    assert "while[" in str(jax.make_jaxpr(function)(X))
+    with machine.as_accelerator():
+        assert "while[" not in str(jax.make_jaxpr(function)(X))
