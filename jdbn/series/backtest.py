@@ -100,7 +100,7 @@ def backtest(
         for own, model in zip(predicted, models, strict=True):
             rows = np.s_[start + steps - 1 : end]  # no forecast starts among the training rows
             forecasts = ahead(model, record.x, record.y, steps, not known_inputs)
-            own[rows] = np.reshape(forecasts, actual.shape)[rows]
+            own[rows] = np.asarray(forecasts).reshape(actual.shape)[rows]
     predicted = np.stack([*predicted, _last_known(actual, steps)])
     scored = present(actual) & np.isfinite(predicted).all((0, 2))
     if not scored.any():

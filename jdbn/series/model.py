@@ -17,6 +17,8 @@ from jdbn.series.reading import SeriesSchema
 class SeriesModel(Protocol):
     """A fitted model of a series. Its methods take tables of u and y, with NaN in their gaps.
 
+    A table may be padded with a gap at its end, which must not change the rows before it.
+
     >>> import jdbn
     >>> y = 0.9 ** np.arange(100)
     >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=1))
@@ -53,10 +55,18 @@ class SeriesModel(Protocol):
         """Raise `ValueError` if a free run over the rows of u cannot start from y."""
         ...
 
-    def ahead(self, u: Array, y: Array, steps: int = 1, hold: bool = False) -> Array:
+    def shortened(self, u: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Arguments for which `continued` gives the same run, with a past of fixed length.
+
+        A growing history then compiles nothing anew. It is also right to return u and y unchanged.
+        """
+        ...
+
+    def ahead(self, u: Array, y: Array, steps: int | Array = 1, hold: bool = False) -> Array:
         """Each row predicted from the y that was known `steps` rows before, or NaN.
 
-        If `hold`, u too is known only until then, and keeps its last value.
+        `steps` is traced if it exceeds one. If `hold`, u too is known only until then, and keeps
+        its last value.
         """
         ...
 
@@ -64,8 +74,11 @@ class SeriesModel(Protocol):
         """Each `free` row's value in consecutive free runs of `horizon` steps."""
         ...
 
-    def continued(self, u: Array, y: Array) -> Array:
-        """The free run over the rows of `u` that follow `y`; NaN once it has diverged."""
+    def continued(self, u: Array, y: Array, steps: Array) -> Array:
+        """The free run over the rows of `u` that follow `y`; NaN once it has diverged.
+
+        The rows after its first `steps` are padding, and may be given any value.
+        """
         ...
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
@@ -103,7 +103,7 @@ def simulate(model: Fitted, u: Table, y_start: Table | None = None) -> Array:
         raise ValueError(
             f"y_start has {len(y)} rows and u {len(inputs)}: they begin at the same time"
         )
-    return _run(model, inputs, y, 0)
+    return _run(model, inputs, y, with_start=True)
 
 
 @standard_promotion
@@ -144,37 +144,51 @@ def forecast(model: Fitted, y: Table, steps: int, u: Table | None = None) -> Arr
             frames.require_same_rows(u=u, y=y)
     padding = (len(past), 0) if only_future else (0, rows - len(inputs))
     inputs = checks.array_namespace(inputs).pad(inputs, (padding, (0, 0)), constant_values=np.nan)
-    return _run(model, inputs, past, len(past))
+    return _run(model, inputs, past, with_start=False)
 
 
-@jax.jit(static_argnums=(3, 4))
-def ahead(model: Fitted, u: Array, y: Array, steps: int, hold: bool = False) -> Array:
+def ahead(model: Fitted, u: Values, y: Values, steps: int, hold: bool = False) -> Array:
     """`SeriesModel.ahead` on checked tables, shaped like y."""
+    exact = checks.traced(model) or not all(map(sizes.worth_padding, (u, y)))
+    tables = (u, y) if exact else sizes.padded((u, y), np.nan)
+    return sizes.unpadded(_ahead(model, *tables, steps if steps > 1 else None, hold), len(y))
+
+
+@jax.jit(static_argnums=4)
+def _ahead(model: Fitted, u: Array, y: Array, steps: int | None, hold: bool) -> Array:
     u, y = _promoted(model, u, y)
-    return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, steps, hold), model))
+    lead = 1 if steps is None else steps
+    return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, lead, hold), model))
 
 
-def _run(model: Fitted, u: Values, y: Values, first: int) -> Array:
-    """Rows from `first` on of the free run that follows y."""
-    leading(model).require_start(u, y)
-    run = _continued(model, u, y, first)
+def _run(model: Fitted, u: Values, y: Values, with_start: bool) -> Array:
+    """The free run over the rows of u that follow y, shaped like y, and after it `with_start`."""
+    own, steps = leading(model), len(u) - len(y)
+    own.require_start(u, y)
+    if checks.traced(model, u, y):
+        run = _continued(model, u, y, steps)
+    else:
+        inputs, past = own.shortened(np.asarray(u), np.asarray(y))
+        inputs = sizes.padded(inputs, np.nan, len(past) + sizes.size_class(steps))
+        run = _continued(model, inputs, past, steps)
+    xp = checks.array_namespace(run)  # it is also traced if `jit` closes over all the arguments
+    run = xp.asarray(run)[:steps]
+    whole = own.schema.shaped(xp.concatenate([y, run], dtype=run.dtype) if with_start else run)
     if checks.traced(run):
-        return run
-    lost = ~present(np.reshape(np.asarray(run), (len(run), -1)))[len(y) - first :]
-    if lost.any():
+        return whole
+    if (lost := ~present(run)).any():
         raise DivergenceError(
             f"the free run diverged after {lost.argmax()} steps: train the model with horizon=, "
             "or keep u within the range of training",
-            run,
+            jax.device_put(whole),
         )
-    return run
+    return jax.device_put(whole)
 
 
-@jax.jit(static_argnums=3)
-def _continued(model: Fitted, u: Array, y: Array, first: int) -> Array:
+@jax.jit
+def _continued(model: Fitted, u: Array, y: Array, steps: Array) -> Array:
     u, y = _promoted(model, u, y)
-    run = jnp.concatenate([y, mean(lambda one: one.continued(u, y), model)])
-    return leading(model).schema.shaped(run[first:])
+    return mean(lambda one: one.continued(u, y, steps), model)
 
 
 def _promoted(model: Fitted, u: Array, y: Array) -> tuple[Array, Array]:

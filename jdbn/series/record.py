@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Scalar, Table, Values
 from jdbn.data import convert, frames
@@ -27,7 +27,7 @@ class Record(Data):
 
     Attributes:
         outputs: The number and names of the outputs.
-        age: How many rows of its own record precede each row.
+        age: How many rows of its own record precede each row, or -1 for padding.
         scored: The rows that all the models to be compared can predict.
         horizon: The length of the free runs that `score` judges, or None for one step.
     """
@@ -37,6 +37,18 @@ class Record(Data):
     age: Array
     scored: Array
     horizon: int | None = static()
+
+    @property
+    def length(self) -> Array:
+        """The number of rows before any padding."""
+        return (self.age >= 0).sum()
+
+    def padded(self) -> Self:
+        """A concrete record with a gap of no weight at its end, up to its size class."""
+        if checks.traced(self) or not sizes.worth_padding(self.x):
+            return self
+        fills = {"x": np.nan, "y": np.nan, "weights": 0, "validation": 0, "scored": 0, "age": -1}
+        return replace(self, **{n: sizes.padded(getattr(self, n), f) for n, f in fills.items()})
 
     def originals(self) -> Array:
         """Equal rows at different times are not copies."""

@@ -123,6 +123,11 @@ class NARX(SeriesLearner, Wrapper):
         least = Execution.JIT if self.decompose is None else Execution.EAGER
         return max(least, self.inner.execution)
 
+    @property
+    def pads_rows(self) -> bool:
+        """As the learner does: a gap at the end of the record becomes rows of no weight."""
+        return self.inner.pads_rows
+
     def predictable(self, record: Record) -> Array:
         return self.lags_for(record.schema).readable(record)
 

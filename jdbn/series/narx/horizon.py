@@ -95,6 +95,7 @@ class FreeRuns(Problem):
         if not isinstance(network, Network):  # an RBF's large weights were regularised already
             self.anchor = self.start
         self.horizon = len(self.starts[0])
+        self.longest_run = jnp.minimum(horizon, record.length)
 
     def at(self, theta: Array) -> Network:
         return _mixed(super().at(theta), self.root.T)
@@ -114,7 +115,7 @@ class FreeRuns(Problem):
         """`(1 + ρ) / (1 - ρ)`, for the correlation ρ of successive errors."""
         errors = jnp.where(weights[:, None] > 0, outputs - self.data.y, 0)
         rho = jnp.vdot(errors[1:], errors[:-1]) * reciprocal(jnp.vdot(errors, errors))
-        return jnp.clip((1 + rho) * reciprocal(1 - rho), 1, self.horizon)
+        return jnp.clip((1 + rho) * reciprocal(1 - rho), 1, self.longest_run)
 
     def equations(self, theta: Array, loss: ScaledLoss, weights: Array) -> tuple[Array, Array]:
         """The normal equations, summed over chunks of runs."""

@@ -90,6 +90,16 @@ class NARXModel(Model):
                 f"least {lags.reach} starting values of y, and no NaN in the last of them or in u"
             )
 
+    def shortened(self, u: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the lags reach, after two that hold the extremes of y for the `bounds`."""
+        kept = max(self.lags.memory, self.input_ages.stop)
+        extremes = [pick.reduce(y, initial=np.nan) for pick in (np.fmin, np.fmax)]
+        first = max(len(y) - kept, 0)
+        absent = kept - len(y[first:])
+        gap_u, gap_y = (np.full((2 + absent, a.shape[1]), np.nan, a.dtype) for a in (u, y))
+        gap_y[:2] = extremes
+        return np.concatenate([gap_u, u[first:]]), np.concatenate([gap_y, y[first:]])
+
     def migrated(self) -> Self:
         """Format 1 holds the models of parts as a batch or a tuple."""
         return self if self.decompose is None else replace(self, model=Members.of(self.model))
@@ -173,10 +183,11 @@ class NARXModel(Model):
         low, high = (bound.astype(y.dtype) for bound in self.bounds(y))
         return lambda past_u, past_y: jnp.clip(self.step(past_u, past_y, True), low, high)
 
-    def ahead(self, u: Array, y: Array, steps: int = 1, hold: bool = False) -> Array:
+    def ahead(self, u: Array, y: Array, steps: int | Array = 1, hold: bool = False) -> Array:
         u = self._read(u)
         measured, past_y = self.lags.pasts(u, y)
-        step = self.step if steps == 1 else self.bounded(y)
+        several = checks.traced(steps) or steps > 1
+        step = self.bounded(y) if several else self.step
 
         def inputs(lead: Array | int) -> Array:
             if not hold:
@@ -187,12 +198,12 @@ class NARXModel(Model):
                 self.lags.delay + jnp.arange(self.lags.u)[:, None] < lead, last, measured
             )
 
-        def advance(past: Array, lead: Array) -> tuple[Array, None]:
+        def advance(lead: Array, past: Array) -> Array:
             moved = runs.pushed(step(inputs(lead), past), past)
-            return earlier(lax.collapse(moved, 1), 1, 1).reshape(past.shape), None
+            return earlier(lax.collapse(moved, 1), 1, 1).reshape(past.shape)
 
-        if steps > 1:
-            past_y = lax.scan(advance, past_y, jnp.arange(1, steps))[0]
+        if several:
+            past_y = lax.fori_loop(1, steps, advance, past_y)
         past_u = inputs(steps)
         known = present(self.lags.table(past_u, past_y))
         if self.decompose is not None:
@@ -205,13 +216,16 @@ class NARXModel(Model):
         starts = runs.starts(*self.pasts(u, y), y, free, horizon)
         return runs.rejoined(runs.run(self.bounded(y), *starts)[0], len(y))
 
-    def continued(self, u: Array, y: Array) -> Array:
+    def continued(self, u: Array, y: Array, steps: Array) -> Array:
         past_u = earlier(self._read(u), self.lags.delay, self.lags.u)[len(y) :, None]
         recent = jnp.pad(y[-1 - self.lags.memory :], ((0, 1), (0, 0)))
         past_y = earlier(recent, 1, self.lags.memory)[-1:]
-        # A step is a few tiny kernels, so the loop's own cost counts in a long run.
-        unroll = 8 if len(past_u) > 4096 and self.decompose is None else 1
-        outputs = runs.run(self.bounded(y), past_u, past_y, unroll=unroll)[0][:, 0]
+        if self.decompose is None:
+            # A step is a few tiny kernels, so the loop's own cost counts in a long run.
+            unroll = 8 if len(past_u) > 4096 else 1
+            outputs = runs.run(self.bounded(y), past_u, past_y, unroll=unroll)[0][:, 0]
+        else:
+            outputs = runs.run_only(steps, self.bounded(y), past_u, past_y)[:, 0]
         low, high = self.bounds(y)
         finite = ((outputs > low) & (outputs < high)).all(1)
         first = jnp.append(finite, False).argmin()

@@ -35,6 +35,17 @@ def run(
     return lax.scan(advance, past_y, (past_u, measured), unroll=unroll)[1]
 
 
+def run_only(steps: Array, step: Step, past_u: Array, past_y: Array) -> Array:
+    """The outputs of `run` for a costly `step`, which is skipped after the first `steps`."""
+
+    def advance(past: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        time, inputs = now
+        outputs = lax.cond(time < steps, step, lambda _, past: past[:, 0], inputs, past)
+        return pushed(outputs, past), outputs
+
+    return lax.scan(advance, past_y, (jnp.arange(len(past_u)), past_u))[1]
+
+
 def pushed(latest: Array, past: Array) -> Array:
     """`past`, (runs, lags, ...), one step on."""
     return jnp.concatenate([latest[:, None], past], 1)[:, :-1]
