@@ -1,6 +1,5 @@
 """The kernel algorithm for PLS, which deflates `YᵀX` instead of X, with re-orthogonalisation."""
 
-import math
 from functools import partial
 
 import chex
@@ -33,6 +32,7 @@ from jdbn.pls.component import (
 )
 from jdbn.pls.in_place import in_place
 from jdbn.pls.model import PLS, build
+from jdbn.pls.one_kernel import in_one_kernel
 from jdbn.pls.products import Products, from_gram, from_rows, streamed
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, fit_scaling
@@ -46,6 +46,9 @@ _GRAM_MIN_WORK = 2**18  # rows * features * components: below it, there is too l
 # tighter for a table that fits in the CPU cache, where that costs little.
 _SMALL_TABLE_TOLERANCE, _LARGE_TABLE_TOLERANCE = 3e-5, 1e-3
 _SMALL_TABLE_ENTRIES = 2**17  # 512 kB in float32
+
+# Entries. Padding copies the table, which takes about as long as fitting it from `XᵀX`.
+_LARGEST_PADDED = 2**22
 
 _MAX_OVERLAP = 0.5**2  # a score with over half its norm along earlier scores is not a new direction
 _WEIGHT_ROUNDING = 64  # machine epsilons: a generous bound on the error of one Gram-Schmidt step
@@ -80,6 +83,8 @@ def fit(
     """
     checks.count("components", components)
     rows, schema = training_rows(x, y, weights)
+    if rows.x.size <= _LARGEST_PADDED:
+        rows = rows.padded()
     if _gram_is_faster(rows, components):
         rows = rows._replace(x=in_place(rows.x))
     return fit_rows(rows, schema, components, bool(scale))
@@ -96,8 +101,8 @@ def fit_rows(rows: Rows, schema: Schema, components: int, scale: bool) -> PLS:
 
     products = from_gram(rows, scaling)
     fast = _extract(products, scaling, components)
-    small = math.prod(rows.x.shape) <= _SMALL_TABLE_ENTRIES
-    tolerance = _SMALL_TABLE_TOLERANCE if small else _LARGE_TABLE_TOLERANCE
+    small = scaling.row_count * rows.x.shape[1] <= _SMALL_TABLE_ENTRIES
+    tolerance = jnp.where(small, _SMALL_TABLE_TOLERANCE, _LARGE_TABLE_TOLERANCE)
     inaccurate = _gram_is_inaccurate(fast, products.squares, tolerance)
 
     def refit() -> Component:
@@ -115,7 +120,7 @@ def _gram_is_faster(rows: Rows, components: int) -> bool:
     return tall and count * features * components > _GRAM_MIN_WORK
 
 
-def _gram_is_inaccurate(found: Component, squares: SumsOfSquares, tolerance: float) -> Array:
+def _gram_is_inaccurate(found: Component, squares: SumsOfSquares, tolerance: Array) -> Array:
     """Whether rounding in `XᵀX` may have changed a score by over `tolerance`, or lost one."""
     changed = epsilon(squares.x) * amplification(found, squares) > tolerance
     lost = (found.score_norm == 0) & found.weight.any(1)
@@ -123,6 +128,11 @@ def _gram_is_inaccurate(found: Component, squares: SumsOfSquares, tolerance: flo
 
 
 def _extract(products: Products, scaling: Scaling, components: int) -> Component:
+    """`_components`, as one kernel where the data is small."""
+    return in_one_kernel(partial(_components, components=components), products, scaling)
+
+
+def _components(products: Products, scaling: Scaling, components: int) -> Component:
     """Find the components one after another, and stack them. Only `cross = YᵀX` is deflated."""
     variance = rounding_variance(scaling, products.squares)
 

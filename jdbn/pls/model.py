@@ -1,13 +1,14 @@
 """The fitted PLS model, with its predictions, scores and truncations."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
@@ -104,8 +105,7 @@ def predict(model: PLS, x: Table, components: int | Array | None = None) -> Arra
     [8.0, 9.0, 13.0, 13.0]
     """
     model = model if components is None else truncate(model, components)
-    predicted = _affine(model.schema.check(x), model.coef, model.intercept)
-    return predicted[0] if model.schema.is_row(x) else predicted
+    return _by_row(_affine, model.schema, x, model.coef, model.intercept)
 
 
 @standard_promotion
@@ -125,8 +125,7 @@ def scores(model: PLS, x: Table) -> Array:
     >>> pls.scores(model, x).shape
     (4, 2)
     """
-    projected = dot(model.schema.check(x) - model.x_mean, model.rotations)
-    return projected[0] if model.schema.is_row(x) else projected
+    return _by_row(_projected, model.schema, x, model.x_mean, model.rotations)
 
 
 @standard_promotion
@@ -198,6 +197,19 @@ def _regression(
     """The `coef` and `intercept` fields of a `PLS`."""
     coef = dot(rotations, y_loadings.T)
     return {"coef": schema.shaped(coef), "intercept": schema.shaped(y_mean - dot(x_mean, coef))}
+
+
+def _by_row(function: Callable[..., Array], schema: Schema, x: Table, *arrays: Array) -> Array:
+    """`function(x, *arrays)` for a user's table or row, computed in its size class."""
+    table = schema.check(x)
+    pads = sizes.worth_padding(table) and not checks.traced(arrays)
+    result = sizes.unpadded(function(sizes.padded(table) if pads else table, *arrays), len(table))
+    return result[0] if schema.is_row(x) else result
+
+
+@jax.jit
+def _projected(x: Array, mean: Array, rotations: Array) -> Array:
+    return dot(x - mean, rotations)
 
 
 @jax.jit

@@ -1,11 +1,11 @@
 """Three ways to compute the matrix products that PLS needs, which differ in cost and accuracy."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 
 from jdbn.core.linalg import dot, from_lower_blocks, inner, lower_blocks
 from jdbn.core.numerics import ceil_div, even_slices
@@ -27,7 +27,8 @@ class Products(NamedTuple):
     Attributes:
         cross: (targets, features), `YᵀX`.
         squares: The sum of squares of each column.
-        of_score: Maps a rotation r to the `ScoreProducts` of the score `t = Xr`.
+        of_score: Maps a rotation r to the `ScoreProducts` of the score `t = Xr`. It is a
+            `Partial`, so that its arrays can be passed to a compiled function.
     """
 
     cross: Array
@@ -38,7 +39,7 @@ class Products(NamedTuple):
 def from_rows(rows: Rows, scaling: Scaling) -> Products:
     """Keep a standardised copy of the rows, and multiply by it for each component."""
     x, y = scaling.apply(rows)
-    return Products(inner(y, x), SumsOfSquares.of(x, y), partial(_score_products, x, y))
+    return Products(inner(y, x), SumsOfSquares.of(x, y), Partial(_score_products, x, y))
 
 
 def streamed(rows: Rows, scaling: Scaling) -> Callable[[Array], ScoreProducts]:
@@ -47,11 +48,7 @@ def streamed(rows: Rows, scaling: Scaling) -> Callable[[Array], ScoreProducts]:
     This is for use inside `lax.cond`, where XLA reserves the memory for a copy of the rows even if
     the branch is not taken.
     """
-
-    def of_score(rotation: Array) -> ScoreProducts:
-        return sum_over_rows(lambda chunk: _score_products(*scaling.apply(chunk), rotation), rows)
-
-    return of_score
+    return Partial(_streamed_products, rows, scaling)
 
 
 def from_gram(rows: Rows, scaling: Scaling) -> Products:
@@ -60,12 +57,17 @@ def from_gram(rows: Rows, scaling: Scaling) -> Products:
     Rounding error then grows with the square of X's condition number.
     """
     gram, cross, y_squares = _second_moments(rows, scaling)
+    squares = SumsOfSquares(jnp.diagonal(gram), y_squares)
+    return Products(cross, squares, Partial(_gram_products, gram, cross))
 
-    def of_score(rotation: Array) -> ScoreProducts:
-        loading = dot(gram, rotation)
-        return dot(rotation, loading), loading, dot(cross, rotation)
 
-    return Products(cross, SumsOfSquares(jnp.diagonal(gram), y_squares), of_score)
+def _gram_products(gram: Array, cross: Array, rotation: Array) -> ScoreProducts:
+    loading = dot(gram, rotation)
+    return dot(rotation, loading), loading, dot(cross, rotation)
+
+
+def _streamed_products(rows: Rows, scaling: Scaling, rotation: Array) -> ScoreProducts:
+    return sum_over_rows(lambda chunk: _score_products(*scaling.apply(chunk), rotation), rows)
 
 
 def _score_products(x: Array, y: Array, rotation: Array) -> ScoreProducts:

@@ -1,14 +1,15 @@
 """Checked training rows with their weights, and sums over them that need little memory."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jdbn.core import chunks
+from jdbn.core import checks, chunks, sizes
 from jdbn.core.numerics import ceil_div
 from jdbn.core.types import Table
 from jdbn.data import convert, frames
@@ -48,6 +49,13 @@ class Rows(NamedTuple):
         """Set `values` (rows, columns) to zero in the rows of weight zero, which may hold NaN."""
         chex.assert_shape(values, (len(self.y), None))
         return values if self.weights is None else jnp.where(self.weights[:, None] == 0, 0, values)
+
+    def padded(self) -> "Rows":
+        """Concrete rows up to their size class. The added ones have weight zero."""
+        if checks.traced(self) or not sizes.worth_padding(self.x):
+            return self
+        ones: Any = np.ones(len(self.y), self.y.dtype)
+        return sizes.padded(self._replace(weights=ones) if self.weights is None else self)
 
     def promoted(self) -> "Rows":
         """Cast every array to the higher of the precisions of x and y."""

@@ -63,7 +63,7 @@ def nipals(
     checks.count("components", components)
     checks.count("iterations", iterations)
     rows, schema = training_rows(x, y, weights)
-    return _nipals(rows, schema, components, bool(scale), iterations)
+    return _nipals(rows.padded(), schema, components, bool(scale), iterations)
 
 
 @partial(jax.jit, static_argnums=(2, 3))

@@ -1,18 +1,16 @@
 """Held-out error for every number of components, and cross-validation to choose one."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.linalg import dot, inner
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
-from jdbn.core.types import Table
+from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
 from jdbn.data.schema import Schema
 from jdbn.pls.kernel import fit_rows
@@ -65,7 +63,8 @@ def errors(model: PLS, x: Table, y: Table, *, weights: Table | None = None) -> A
     targets = convert.table("y", model.schema.paired(x, y), checked, training=False)
     if targets.shape[1] != len(model.y_mean) or not len(targets):
         raise ValueError(f"y has shape {targets.shape}: give rows of {len(model.y_mean)} targets")
-    return _errors(model, checked_rows(model.schema.check(x, used=checked), targets, checked))
+    rows = checked_rows(model.schema.check(x, used=checked), targets, checked)
+    return _errors(model, rows if checks.traced(model) else rows.padded())
 
 
 @standard_promotion
@@ -107,10 +106,13 @@ def cross_validate(
     frames.require_same_rows(x=x, folds=folds)
     rows, schema = training_rows(x, y, weights)
     fold, count = _assign_folds(folds, rows)
-    return _cross_validate(rows, schema, fold, count, components, bool(scale))
+    rows = rows.padded()
+    call = _with_static_folds if checks.traced(rows) else _with_any_folds
+    fold = sizes.padded(fold, length=len(rows.y))
+    return call(rows, schema, fold, count, components, bool(scale))
 
 
-def _assign_folds(folds: int | Table, rows: Rows) -> tuple[Array, int]:
+def _assign_folds(folds: int | Table, rows: Rows) -> tuple[Values, int]:
     """Return the index of each row's fold, and the number of folds."""
     if checks.traced(folds):
         raise ValueError("folds is traced: close over it, or make it a static argument")
@@ -123,30 +125,36 @@ def _assign_folds(folds: int | Table, rows: Rows) -> tuple[Array, int]:
         if count > len(used) or used.sum() < 2:
             raise ValueError(f"folds={count}, for {used.sum()} rows: give more rows or fewer folds")
         # Only rows of positive weight count towards the size of a fold.
-        position = jnp.cumsum(rows.weights_or_ones() > 0)
-        size, extra = jnp.divmod(position[-1], count)
-        ends = jnp.cumsum(size + (jnp.arange(count) < extra))
-        return jnp.searchsorted(ends, position), count
+        xp = checks.array_namespace(rows.weights)
+        position = xp.cumsum(used if rows.weights is None else xp.asarray(rows.weights) > 0)
+        size, extra = xp.divmod(position[-1], count)
+        ends = xp.cumsum(size + (xp.arange(count) < extra))
+        return xp.searchsorted(ends, position), count
     labels, fold = np.unique(given, return_inverse=True)
     if fold.shape != used.shape or len(np.unique(fold[used])) < 2:
         raise ValueError(f"folds must label each of the {len(used)} rows, with at least two labels")
-    return jnp.asarray(fold), len(labels)
+    return fold, len(labels)
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
 def _cross_validate(
-    rows: Rows, schema: Schema, fold: Array, folds: int, components: int, scale: bool
+    rows: Rows, schema: Schema, fold: Array, folds: int | Array, components: int, scale: bool
 ) -> CrossValidation:
     weights = rows.weights_or_ones()
 
-    def weighted_fold_error(index: Array) -> Array:
+    def add_fold(index: Array, total: Array) -> Array:
         held_out = jnp.where(fold == index, weights, 0)
         training = rows._replace(weights=weights - held_out)
         model = fit_rows(training, schema, components, scale)
-        return held_out.sum() * _errors(model, rows._replace(weights=held_out))
+        return total + held_out.sum() * _errors(model, rows._replace(weights=held_out))
 
-    rmse = jnp.sqrt(lax.map(weighted_fold_error, jnp.arange(folds)).sum(0) / weights.sum())
+    zeros = jnp.zeros(components + 1, jnp.result_type(rows.x, rows.y, weights))
+    rmse = jnp.sqrt(lax.fori_loop(0, folds, add_fold, zeros) / weights.sum())
     return CrossValidation(rmse, jnp.argmin(rmse))
+
+
+# In leave-one-out the number of folds follows the rows. Only a static one has reverse derivatives.
+_with_any_folds = jax.jit(_cross_validate, static_argnums=(4, 5))
+_with_static_folds = jax.jit(_cross_validate, static_argnums=(3, 4, 5))
 
 
 @jax.jit

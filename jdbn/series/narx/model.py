@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from jdbn import parallel
 from jdbn.core import checks
@@ -178,10 +179,9 @@ class NARXModel(Model):
         room = _DIVERGED * (jnp.maximum(distance, self.span.scale) + rounding)
         return lax.stop_gradient((self.span.centre - room, self.span.centre + room))
 
-    def bounded(self, y: Array) -> runs.Step:
+    def bounded(self, y: Array) -> Partial:
         """`step`, held within the `bounds` so that a diverging run stays finite."""
-        low, high = (bound.astype(y.dtype) for bound in self.bounds(y))
-        return lambda past_u, past_y: jnp.clip(self.step(past_u, past_y, True), low, high)
+        return Partial(_clipped_step, self, *(bound.astype(y.dtype) for bound in self.bounds(y)))
 
     def ahead(self, u: Array, y: Array, steps: int | Array = 1, hold: bool = False) -> Array:
         u = self._read(u)
@@ -221,9 +221,7 @@ class NARXModel(Model):
         recent = jnp.pad(y[-1 - self.lags.memory :], ((0, 1), (0, 0)))
         past_y = earlier(recent, 1, self.lags.memory)[-1:]
         if self.decompose is None:
-            # A step is a few tiny kernels, so the loop's own cost counts in a long run.
-            unroll = 8 if len(past_u) > 4096 else 1
-            outputs = runs.run(self.bounded(y), past_u, past_y, unroll=unroll)[0][:, 0]
+            outputs = runs.run_alone(self.bounded(y), past_u, past_y)[:, 0]
         else:
             outputs = runs.run_only(steps, self.bounded(y), past_u, past_y)[:, 0]
         low, high = self.bounds(y)
@@ -235,3 +233,7 @@ class NARXModel(Model):
         if self.span.centre.ndim > 1:
             raise ValueError("this is a batch of models: map over it with jax.vmap")
         return u if self.box is None else self.box.read(u)
+
+
+def _clipped_step(model: NARXModel, low: Array, high: Array, past_u: Array, past_y: Array) -> Array:
+    return jnp.clip(model.step(past_u, past_y, True), low, high)

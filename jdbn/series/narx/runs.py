@@ -6,15 +6,21 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
+
+from jdbn.core import chunks
+from jdbn.pls.one_kernel import in_one_kernel
 
 T = TypeVar("T")
+
+_BLOCK = 256  # steps in one kernel: its launch then costs little, and its arrays are still small
 
 Step = Callable[[Array, Array], Array]
 """The next y of each of a batch of runs, from their past u and past y."""
 
 
 def run(
-    step: Step, past_u: Array, past_y: Array, measured: Array | None = None, unroll: int = 1
+    step: Step, past_u: Array, past_y: Array, measured: Array | None = None
 ) -> tuple[Array, Array]:
     """A batch of free runs: each step's outputs, (steps, runs, outputs), and its past y.
 
@@ -23,7 +29,6 @@ def run(
         past_u: (steps, runs, lags, inputs).
         past_y: Where each run starts, (runs, lags, outputs).
         measured: Values to feed back in place of the outputs, where they are not NaN.
-        unroll: How many steps each turn of the compiled loop takes.
     """
 
     def advance(past: Array, now: tuple[Array, Array | None]) -> tuple[Array, tuple[Array, Array]]:
@@ -32,7 +37,25 @@ def run(
         fed = outputs if known is None else jnp.where(jnp.isnan(known), outputs, known)
         return pushed(fed, past), (outputs, past)
 
-    return lax.scan(advance, past_y, (past_u, measured), unroll=unroll)[1]
+    return lax.scan(advance, past_y, (past_u, measured))[1]
+
+
+def run_alone(step: Partial, past_u: Array, past_y: Array) -> Array:
+    """The outputs of a single `run`. Its steps are tiny, so each block of them is one kernel."""
+
+    def block(past: Array, inputs: Array) -> tuple[Array, Array]:
+        return in_one_kernel(_block, step, inputs, past)
+
+    if not len(past_u):
+        return run(step, past_u, past_y)[0]
+    outputs = lax.scan(block, past_y, chunks.split(past_u, _BLOCK))[1]
+    return lax.collapse(outputs, 0, 2)[: len(past_u)]
+
+
+def _block(step: Step, past_u: Array, past_y: Array) -> tuple[Array, Array]:
+    """The past y after a `run`, and its outputs."""
+    outputs, pasts = run(step, past_u, past_y)
+    return pushed(outputs[-1], pasts[-1]), outputs
 
 
 def run_only(steps: Array, step: Step, past_u: Array, past_y: Array) -> Array:
