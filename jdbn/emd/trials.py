@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.core.machine import on_accelerator
 from jdbn.core.numerics import even_parts
+from jdbn.emd.padding import is_real
 from jdbn.emd.sifting import extract_modes
 
 MIN_SAMPLES = 5  # a mode needs three extrema, and the two end samples cannot be extrema
@@ -15,11 +17,12 @@ MIN_SAMPLES = 5  # a mode needs three extrema, and the two end samples cannot be
 # These choose the default number of series in a chunk.
 _CACHED_SAMPLES = 2**18  # aim for 1 MB of float32 in a chunk, so that it stays in the CPU's cache
 _SERIES_RANGE = 32, 128  # 32 series fill the vector registers, and more than 128 are no faster
-_MOST_SAMPLES = 2**23  # for very long signals, use fewer series to keep a chunk within 32 MB
+_MOST_SAMPLES = 2**23  # on any device, keep a chunk within 32 MB, which bounds the working space
 
 
 def mean_modes(
     x: Array,
+    samples: Array,
     modes: int,
     sifts: int,
     chunk: int | None,
@@ -29,38 +32,45 @@ def mean_modes(
     """Each signal's modes, averaged over its trials.
 
     Args:
-        x: Signals, (signals, samples), scaled to about [-1, 1].
+        x: Signals, (signals, length), scaled to about [-1, 1].
+        samples: The number of samples before the padding.
         modes: The largest number of modes to extract.
         sifts: The number of sifting iterations for each mode.
         chunk: The most series to sift at once, or None to choose it from their length.
         trials: The number of noisy copies of each signal.
-        noise: Maps trial numbers to noise of shape (trials, samples), which is then multiplied by
+        noise: Maps trial numbers to noise of shape (trials, length), which is then multiplied by
             each signal's standard deviation. None adds no noise.
 
     Returns:
-        The mean modes, (signals, modes, samples), and for each signal the largest number of modes
+        The mean modes, (signals, modes, length), and for each signal the largest number of modes
         found in any trial.
     """
     chex.assert_rank(x, 2)
-    signals, samples = x.shape
-    deviation = x.std(1, keepdims=True)
+    signals, length = x.shape
+    deviation = x.std(1, keepdims=True, where=is_real(length, samples))
 
     def add(totals: tuple[Array, Array], jobs: Array) -> tuple[tuple[Array, Array], None]:
         signal, trial = jnp.divmod(jobs, trials)
         # The last chunk is padded with jobs past the last signal, which mode="drop" discards.
         source = jnp.minimum(signal, signals - 1)
         series = x[source] + deviation[source] * noise(trial) if noise else x[source]
-        found, used = extract_modes(series.T, modes, sifts)
+        found, used = extract_modes(series.T, samples, modes, sifts)
         total = totals[0].at[signal].add(jnp.moveaxis(found, 2, 0), mode="drop")
         return (total, totals[1].at[signal].max(used, mode="drop")), None
 
-    empty = jnp.zeros((signals, modes, samples), x.dtype), jnp.zeros(signals, jnp.int32)
-    if samples < MIN_SAMPLES or not signals:
+    empty = jnp.zeros((signals, modes, length), x.dtype), jnp.zeros(signals, jnp.int32)
+    if length < MIN_SAMPLES or not signals:
         return empty
-    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES_RANGE).item()
-    limit = chunk or max(1, min(cached, _MOST_SAMPLES // samples))
+    limit = chunk or _default_chunk(length)
     (total, count), _ = lax.scan(add, empty, _chunks(signals * trials, limit))
     return total / trials, count
+
+
+def _default_chunk(samples: int) -> int:
+    """The most series to sift at once. An accelerator pays for each launch, so it takes many."""
+    most = max(1, _MOST_SAMPLES // samples)
+    cached = np.clip(_CACHED_SAMPLES // samples, *_SERIES_RANGE).item()
+    return most if on_accelerator() else min(cached, most)
 
 
 def _chunks(jobs: int, limit: int) -> Array:

@@ -1,3 +1,7 @@
+import re
+from contextlib import nullcontext
+from functools import partial
+
 import jax
 import numpy as np
 import pandas as pd
@@ -7,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jdbn import random
+from jdbn.core import machine
 from jdbn.emd import EEMD, EMD, MEEMD, eemd, emd, meemd, permutation_entropy
 
 KEY = jax.random.key(0)
@@ -116,6 +121,48 @@ def test_nan_stays_in_its_own_row_of_a_batch():
     decompose = jax.jit(lambda x: eemd(KEY, x, trials=6).stacked())
     expected = decompose(WINDOWS).at[2].set(np.nan)
     assert_array_equal(decompose(spoilt), expected)
+
+
+@pytest.mark.parametrize("config", [EMD(), MEEMD(trials=6)], ids=repr)
+def test_the_accelerator_form_gives_the_same_parts(x64, config):
+    x = np.vstack([WINDOWS, WINDOWS[0].round(), np.zeros(128), T[:128]])
+    expected = config.decompose(KEY, x)
+    with machine.as_accelerator():
+        parts = config.decompose(KEY, x)
+    assert_array_equal(parts.count, expected.count)
+    assert_allclose(parts.stacked(), expected.stacked(), atol=1e-9)
+
+
+def test_the_accelerator_form_loops_only_over_chunks_modes_and_sifts():
+    with machine.as_accelerator():
+        program = str(jax.make_jaxpr(eemd)(KEY, WHITE))
+    assert "while[" not in program
+    assert sorted(map(int, re.findall(r"length=(\d+)", program))) == [1, 7, 10]
+
+
+def every_method(x):
+    parts = emd(x, 3), eemd(KEY, x, 3, trials=4), meemd(KEY, x, 3, trials=4, order=3)
+    return *parts, permutation_entropy(x, 3)
+
+
+@pytest.mark.parametrize(
+    ("samples", "form"), [(4, nullcontext), (41, nullcontext), (40, machine.as_accelerator)]
+)
+def test_padding_changes_no_result(x64, samples, form):
+    rough = WINDOWS[0, :samples]
+    flat_end = np.where(T[:samples] < 33, rough.round(), 9)
+    x = np.stack([rough + 100, flat_end, T[:samples], 0 * rough + 3, T[:samples] % 2])
+    with form():
+        padded, plain = every_method(x), jax.jit(every_method)(x)  # traced signals are not padded
+    jax.tree.map(partial(assert_allclose, atol=1e-9, strict=True), padded, plain)
+
+
+def test_a_new_length_compiles_nothing(caplog):
+    every_method(WHITE[:70])
+    with jax.log_compiles():
+        for x in WHITE[:71], jax.device_put(np.float32(WHITE[:100])), WHITE[:128]:
+            assert every_method(x)[0].modes.shape == (3, len(x))
+    assert "Compiling" not in caplog.text
 
 
 def test_program_size_is_flat_and_it_lowers_for_accelerators():
