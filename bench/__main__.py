@@ -17,6 +17,9 @@ import jax
 from bench import studies
 from bench.harness import RESULTS, STUDIES, Row, clock, seconds
 
+# These studies report no compile time, so they may use JAX's persistent cache.
+_CACHED = "compression", "credit", "mnist", "regression", "selection", "stress", "systems"
+
 
 def parser() -> argparse.ArgumentParser:
     """One sub-command a study, with a flag for each of its keyword arguments."""
@@ -80,6 +83,8 @@ def main() -> None:
     if flags.pop("list") or name is None:
         print("\n".join(STUDIES))
         return
+    cached = STUDIES[name].__module__.rpartition(".")[2] in _CACHED
+    jax.config.update("jax_compilation_cache_dir", str(out / "compiled") if cached else None)
     rows = list(STUDIES[name](**flags))
     print(markdown(rows))
     out.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """`python -m jdbn`: model two nonlinear systems, and print the test errors and times."""
 
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -40,8 +41,11 @@ def report(title: str, split: jdbn.datasets.Split) -> None:
 
 def main() -> None:
     """Run the demonstration."""
+    cache = jax.config.values["jax_compilation_cache_dir"] or str(Path.home() / ".cache" / "jax")
+    jax.config.update("jax_compilation_cache_dir", cache)
     device = jax.devices()[0]
     print(f"jdbn on {device.device_kind} ({device}), jax {jax.__version__}")
+    print(f"Compiled programs are kept in {cache}, so a second run waits less.")
     report("Nonlinear plant", jdbn.datasets.plant())
     report("Lorenz series", jdbn.datasets.lorenz())
 

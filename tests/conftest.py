@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import jax
@@ -22,6 +23,17 @@ def room_for_programs():
     """The tests' own programs would use up the memory maps, and jdbn drops only its fits."""
     if caches.nearly_full():
         jax.clear_caches()
+
+
+@pytest.fixture
+def no_compilation(caplog):
+    @contextmanager
+    def context():
+        with jax.log_compiles():
+            yield
+        assert not [text for text in caplog.messages if text.startswith("Compiling")]
+
+    return context
 
 
 @pytest.fixture

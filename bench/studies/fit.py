@@ -2,6 +2,7 @@
 
 import multiprocessing
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,18 +16,22 @@ KEY = jax.random.key(0)
 
 
 @study
-def fit(quick: bool) -> Iterator[Row]:
+def fit(quick: bool, rows: int = 1000, hidden: tuple[int, ...] = (16, 16)) -> Iterator[Row]:
     """The default fit on the plant, beside scikit-learn's MLP on float64 and on float32 data.
 
-    Times are for one model. Errors are the median test RMSE of the models that were timed.
+    Times are for one model. Errors are the median test RMSE of the models that were timed. For
+    other shapes, rows beyond 1,000 come from a second trajectory.
     """
     x, y, x_test, y_test = jdbn.datasets.plant()
+    more_x, more_y, _, _ = jdbn.datasets.plant(1)
+    x, y = np.concatenate([x, more_x])[:rows], np.concatenate([y, more_y])[:rows]
+    config, mlp = jdbn.DBN(hidden=hidden), partial(peers.mlp, hidden_layer_sizes=hidden)
     seeds, members = (1, 2) if quick else (5, 32)
     keys = jax.random.split(KEY, members)
     fastest = {}
     for dtype in ("float64", "float32"):
         data = x.astype(dtype), y.astype(dtype)
-        runs = [clock(lambda s=s, d=data: peers.mlp(s).fit(*d)) for s in range(seeds)]
+        runs = [clock(lambda s=s, d=data: mlp(s).fit(*d)) for s in range(seeds)]
         fastest[dtype] = float(np.median([time for _, time in runs]))
         error = np.median([rmse(model.predict(x_test), y_test) for model, _ in runs])
         yield {"Call": f"MLP, {dtype}", "RMSE": figure(error), "Warm": seconds(fastest[dtype])}
@@ -50,20 +55,20 @@ def fit(quick: bool) -> Iterator[Row]:
         predictions = jax.vmap(jdbn.predict, (0, None))(fitted[0], x_test)
         return [rmse(predicted, y_test) for predicted in predictions]
 
-    yield row("`fit`", 1, lambda: jdbn.fit(KEY, x, y), error)
+    yield row("`fit`", 1, lambda: jdbn.fit(KEY, x, y, config), error)
     if quick:
         return
-    compiled, batched = jax.jit(jdbn.fit), jax.vmap(jdbn.fit, (0, None, None))
-    yield row("`jit(fit)`", 1, lambda: compiled(KEY, x, y), error)
-    yield row("`vmap(fit)`, 32 keys", members, lambda: batched(keys, x, y), each)
+    compiled, batched = jax.jit(jdbn.fit), jax.vmap(jdbn.fit, (0, None, None, None))
+    yield row("`jit(fit)`", 1, lambda: compiled(KEY, x, y, config), error)
+    yield row("`vmap(fit)`, 32 keys", members, lambda: batched(keys, x, y, config), each)
     yield row(
         "`sweep`, 32 seeds",
         members,
-        lambda: jdbn.sweep(KEY, x, y, jdbn.DBN(), members),
+        lambda: jdbn.sweep(KEY, x, y, config, members),
         lambda result: result.evaluate(x_test, y_test),
     )
-    yield row("`Ensemble` of 8", 8, lambda: jdbn.fit(KEY, x, y, jdbn.Ensemble()), error)
-    model, _ = jdbn.fit(KEY, x, y)
+    yield row("`Ensemble` of 8", 8, lambda: jdbn.fit(KEY, x, y, jdbn.Ensemble(config)), error)
+    model, _ = jdbn.fit(KEY, x, y, config)
     first, warm = timed(lambda: jdbn.predict(model, x_test[:1]))
     yield {"Call": "`predict`, one row", "Warm": seconds(warm), "First call": seconds(first)}
 

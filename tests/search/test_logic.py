@@ -184,7 +184,7 @@ def test_progress_is_shown_on_request(capsys):
         (lambda: PSO(width=(8, 4)), "width"),
         (lambda: PSO(depth=(1.0, 2.5)), "depth"),
         (lambda: PSO(budget=0), "budget"),
-        (lambda: PSO(jdbn.RBF()), "one jdbn.DBN"),
+        (lambda: PSO(jdbn.RBF(None)), "widths"),
         (lambda: Annealing(cooling=1.0), "cooling"),
         (lambda: Greedy(widen=Bisection()), "Increments"),
         (lambda: WeightedError(1.5), "alpha"),

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import StandardScaler
 
 import jdbn
-from jdbn.core import chunks
+from jdbn.core import chunks, machine
 from jdbn.data.losses import CrossEntropy
 from jdbn.data.reader import TableReader
 from jdbn.dbn.finetune import jacobian, lm, plsr
@@ -145,3 +145,15 @@ def test_lm_is_refused_at_once_on_too_many_weights():
     config = jdbn.DBN(hidden=(500,), classes=10, finetune=jdbn.LM())
     with pytest.raises(ValueError, match=r"LM on 40\d,\d+ weights.*GB.*Backprop"):
         jdbn.fit(KEY, np.eye(20, 784), np.arange(20) % 10, config)
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_the_accelerators_form_of_plsr_takes_the_same_steps(outputs, x64):
+    x = np.random.default_rng(0).uniform(-2, 2, (60, 2))
+    y = np.sin(x * x[:, :1])[:, :outputs]
+    config = jdbn.DBN(hidden=(5, 4), finetune=jdbn.PLSR(sweeps=6, components=8), gate=False)
+    plain, plain_info = jdbn.fit(jax.random.key(0), x, y, config)
+    with machine.as_accelerator():
+        model, info = jdbn.fit(jax.random.key(0), x, y, config)
+    np.testing.assert_allclose(info.train_error, plain_info.train_error, rtol=1e-6)
+    np.testing.assert_allclose(jdbn.predict(model, x), jdbn.predict(plain, x), atol=1e-6)
