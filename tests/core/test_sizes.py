@@ -76,10 +76,10 @@ def test_a_plug_in_sees_only_real_rows_and_no_value_outside_its_domain():
         assert_allclose(jdbn.predict(model, x), 7 * np.log(x), rtol=1e-6)
 
 
-def test_a_fit_of_constants_works_inside_the_users_jit():
+def test_a_fit_of_constants_works_inside_the_users_jit(x64):
     inside = jax.jit(lambda: jdbn.predict(jdbn.fit(KEY, X[:70], Y[:70], jdbn.RBF(8))[0], X[:5]))
     outside = jdbn.predict(jdbn.fit(KEY, X[:70], Y[:70], jdbn.RBF(8))[0], X[:5])
-    assert_allclose(inside(), outside, atol=1e-3)
+    assert_allclose(inside(), outside, atol=1e-6)
 
 
 def test_a_grid_of_widths_compiles_one_fit_and_gives_the_unpadded_models(no_compilation, x64):
