@@ -13,6 +13,10 @@ from jdbn.core.types import Scalar
 # In units of y's spread. Smaller errors are weighted as this one is, since the secant of a loss
 # with a kink grows without bound near zero.
 _LEAST_ERROR = 0.01
+# The same for reweighted least squares, as a share of the mean error. Errors below it count as
+# squared, which biases a quantile unless they are few.
+_LEAST_SHARE = 0.01
+_ROUNDING = 100  # in multiples of eps: an error must survive being subtracted from its target
 REWEIGHTINGS = 40  # iteratively reweighted least squares needs about 30 to reach a 5 % quantile
 _NORMAL_KURTOSIS = 3  # so the squares of n normal errors have n / 3 effective rows
 
@@ -47,11 +51,17 @@ class Loss:
         """Minus half the gradient in the outputs. For squared error, that is `y - outputs`."""
         return jax.grad(lambda at: -self.deviances(at, y).sum() / 2)(outputs)
 
-    def secant(self, outputs: Array, y: Array) -> Array:
-        """`residual / (y - outputs)`: each entry's weight in reweighted least squares."""
+    def secant(self, outputs: Array, y: Array, least: Scalar = _LEAST_ERROR) -> Array:
+        """`residual / (y - outputs)`, with smaller errors than `least` raised to that size."""
         errors = y - outputs
-        errors = jnp.where(errors < 0, -1, 1) * jnp.maximum(jnp.abs(errors), _LEAST_ERROR)
+        least = jnp.maximum(least, _ROUNDING * jnp.finfo(errors.dtype).eps * (1 + jnp.abs(y)))
+        errors = jnp.where(errors < 0, -1, 1) * jnp.maximum(jnp.abs(errors), least)
         return self.residual(y - errors, y) / errors
+
+    def reweighting(self, outputs: Array, y: Array, weights: Array) -> Array:
+        """Each entry's factor on `weights` in reweighted least squares, with a mean of one."""
+        secant = self.secant(outputs, y, _LEAST_SHARE * average(jnp.abs(y - outputs), weights))
+        return secant / average(secant, weights)
 
     def curvature(self, outputs: Array, y: Array, change: Array) -> Array:
         """A positive stand-in for half the Hessian in the outputs, times `change`."""
@@ -76,11 +86,12 @@ class Loss:
         """The factor and offset that turn least-squares fits of y into outputs of least loss."""
 
         def reweighted(_: int, offset: Array) -> Array:
-            secant = self.secant(fitted + offset, y)
-            return average(secant * (y - fitted), weights) / average(secant, weights)
+            return average(self.reweighting(fitted + offset, y, weights) * (y - fitted), weights)
 
-        steps = 0 if self.quadratic else REWEIGHTINGS
-        return jnp.ones_like(y[0]), lax.fori_loop(0, steps, reweighted, jnp.zeros_like(y[0]))
+        factor, offset = jnp.ones_like(y[0]), jnp.zeros_like(y[0])
+        if self.quadratic:
+            return factor, offset
+        return factor, lax.fori_loop(0, REWEIGHTINGS, reweighted, offset)
 
 
 @pytree
@@ -96,7 +107,7 @@ class Squared(Loss):
     def deviances(self, outputs: Array, y: Array) -> Array:
         return (outputs - y) ** 2
 
-    def secant(self, outputs: Array, y: Array) -> Array:
+    def secant(self, outputs: Array, y: Array, least: Scalar = _LEAST_ERROR) -> Array:
         return jnp.ones((), outputs.dtype)
 
 

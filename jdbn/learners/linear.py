@@ -47,11 +47,11 @@ def linear_model(x: Array, y: Array, weights: Array, loss: Loss) -> Layer:
         return start
 
     def one_output(columns: tuple[Array, Array]) -> Layer:
-        target, secant = columns
-        return ridge(x, target[:, None], weights * secant / average(secant, weights))
+        target, factors = columns
+        return ridge(x, target[:, None], weights * factors)
 
     def reweighted(_: int, layer: Layer) -> Layer:
-        found = lax.map(one_output, (y.T, loss.secant(layer(x), y).T))
+        found = lax.map(one_output, (y.T, loss.reweighting(layer(x), y, weights).T))
         return Layer(found.w[..., 0].T, found.b[:, 0])
 
     return lax.fori_loop(0, REWEIGHTINGS, reweighted, start)
