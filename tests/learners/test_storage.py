@@ -65,6 +65,24 @@ def test_models_saved_in_format_2_still_open():
     assert models["trend"].outputs.step == 86_400
 
 
+def test_an_ensemble_saved_in_format_2_still_opens():
+    path = Path(__file__).parents[1] / "saved" / "format-2-members.npz"
+    x, model, info, expected = jdbn.load(path)
+    np.testing.assert_allclose(jdbn.predict(model, x), expected["mean"], atol=1e-4)
+    np.testing.assert_allclose(jdbn.predict_std(model, x), expected["std"], atol=1e-4)
+    assert info.members.ok.tolist() == [True] * len(model.members) == [True] * 3
+    with np.load(path) as arrays:
+        weights = arrays["model.1.members.groups.0.network.params.0.w"]
+    np.testing.assert_array_equal(model.members[2].network.params[0].w, weights[2])
+
+
+def test_arrays_are_saved_under_the_path_of_their_field(model, tmp_path):
+    jdbn.save(tmp_path / "m.npz", model)
+    with np.load(tmp_path / "m.npz") as arrays:
+        np.testing.assert_array_equal(arrays["model.inputs.scale"], model.inputs.scale)
+        np.testing.assert_array_equal(arrays["model.network.params.1.w"], model.network.params[1].w)
+
+
 def test_a_field_that_a_file_lacks_takes_its_default(tmp_path):
     old = {"class": "FrozenPLSR", "fields": {"components": 3, "lower_components": 4}}
     header = json.dumps({"format": 1, "model": old}).encode()
