@@ -68,7 +68,7 @@ def test_predictions_are_in_the_units_of_y():
     model, info = jdbn.fit(KEY, x, 500 + 40 * np.sin(x))
     new = np.linspace(-3, 3, 77)
     assert r2_score(500 + 40 * np.sin(new), jdbn.predict(model, new)) > 0.999
-    assert info.validation_error.min() == pytest.approx(float(info.score), rel=0.5)
+    assert info.validation_error.min() == pytest.approx(float(info.score), rel=1e-2)
 
 
 def test_a_clean_sine_of_40_points_is_not_left_linear():
@@ -132,7 +132,7 @@ def test_pure_noise_gives_the_linear_model():
         x, y, y_test = rng.normal(size=(300, 4)), rng.normal(size=300), rng.normal(size=300)
         model, info = jdbn.fit(jax.random.key(seed), x, y)
         assert rmse(jdbn.predict(model, x[::-1]), y_test) < 1.05 * rmse(y.mean(), y_test)
-    assert info.linear
+        assert info.linear
 
 
 def ridge_error(x, y, x_test, y_test):

@@ -112,8 +112,14 @@ def test_classes_in_an_ensemble_in_a_sweep(name, tmp_path):
     )
     np.testing.assert_array_equal(predicted, probabilities.argmax(1))
     np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
-    assert np.mean(predicted == labels) > 0.6
-    assert probabilities.max(1).mean() == pytest.approx(np.mean(predicted == labels), abs=0.2)
+    each = [jdbn.predict_proba(member, X) for member in model.members]
+    np.testing.assert_allclose(probabilities, np.mean(each, 0), atol=1e-5)
+    accuracy = np.mean(predicted == labels)
+    assert accuracy > 0.7
+    assert probabilities.max(1).mean() < accuracy + 0.03  # about one standard error of 150 rows
+    # The classes' shares alone give 1.1, and plain gradient descent stops far from its optimum.
+    log_loss = -np.log(probabilities[np.arange(len(labels)), labels]).mean()
+    assert log_loss < (0.65 if name == "plug-ins" else 0.4)
     held = result.held_out[0]
     assert result.scores.min() == pytest.approx(np.mean(predicted[held] != labels[held]))
 
