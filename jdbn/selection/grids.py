@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jdbn.core.machine import on_accelerator
 from jdbn.core.numerics import even_parts
 from jdbn.core.tree import take
 from jdbn.selection.partition import Runs, equipartition, part_of, runs
@@ -25,6 +26,7 @@ CLUMP_FACTOR = 15
 
 # Pairs are searched in batches whose tables hold about this many numbers, which bounds the memory.
 _BATCH_ENTRIES = 2**21
+_ACCELERATOR_BATCH_ENTRIES = 2**25  # 128 MB of float32: each batch repeats thousands of launches
 
 
 class Axis(NamedTuple):
@@ -96,23 +98,39 @@ def column_scores(before: Array, t: Array) -> Array:
     return m_log_m(before).sum(0) - m_log_m(before.sum(0))
 
 
-def best_information(before: Array, columns: int) -> Array:
+def best_information(before: Array, columns: int, last: Array | int) -> Array:
     """n I(X; Y) of the best grids of at most 2, 3, ... `columns` columns.
 
         best[l, t] = max over s < t of best[l - 1, s] + score(s, t)
 
     Here `best[l, t]` is the best total score of l + 1 columns that end at edge t. Scores are
-    computed for one t at a time, so that no (edges, edges) table is held in memory.
+    computed for one t at a time, so that no (edges, edges) table is held in memory. The edges
+    after number `last` must be padding.
     """
 
     def add_edge(t: Array, best: Array) -> Array:
         scores = column_scores(before, t)
-        return best.at[:, t].set(jnp.append(scores[0], (best[:-1] + scores).max(1)))
+        # Slicing after the maximum, and not before it, spares XLA a copy of the table.
+        return best.at[:, t].set(jnp.append(scores[0], (best + scores).max(1)[:-1]))
 
     chex.assert_rank(before, 2)
-    edges = before.shape[1]
-    best = lax.fori_loop(1, edges, add_edge, jnp.full((columns, edges), -jnp.inf).at[:, 0].set(0))
-    return best[1:, -1] - best[0, -1]
+    start = jnp.full((columns, before.shape[1]), -jnp.inf).at[:, 0].set(0)
+    best = lax.fori_loop(1, last + 1, add_edge, start)[:, last]
+    return best[1:] - best[0]
+
+
+@jax.custom_batching.custom_vmap
+def largest_in_batch(count: Array) -> Array:
+    """Return `count`, or under `vmap` its maximum over the batch.
+
+    A loop with this bound has one trip count, so `vmap` need not mask its state on each trip.
+    """
+    return count
+
+
+@largest_in_batch.def_vmap
+def _(size: int, batched: list[bool], counts: Array) -> tuple[Array, bool]:
+    return largest_in_batch(counts.max(0, initial=0)), False
 
 
 def best_with_rows(x: Axis, y: Axis, rows: Array, most_rows: int, most_columns: int) -> Array:
@@ -123,7 +141,9 @@ def best_with_rows(x: Axis, y: Axis, rows: Array, most_rows: int, most_columns: 
     row = part_of(row_edges, points)[y.rank[x.order]]
     capacity = min(CLUMP_FACTOR * most_columns, points)
     edges = superclumps(clumps(x.ties, row), CLUMP_FACTOR * columns, capacity)
-    information = best_information(counts_before(edges, row, most_rows), most_columns) / n
+    # A CPU skips the edges that are padding. An accelerator needs a fixed trip count.
+    last = capacity if on_accelerator() else largest_in_batch((edges < n).sum())
+    information = best_information(counts_before(edges, row, most_rows), most_columns, last) / n
     width = jnp.arange(2, most_columns + 1)
     side = jnp.minimum(width, (row_edges < n).sum())  # ties can leave fewer rows than asked for
     return jnp.where((width <= columns) & (side > 1), information / jnp.log(side), 0).max()
@@ -136,9 +156,18 @@ def best_grid(x: Axis, y: Axis, cells: int) -> Array:
     while low <= cells // 2:
         high = min(2 * (low - 1), cells // 2)
         search = partial(best_with_rows, x, y, most_rows=high, most_columns=cells // low)
-        best.append(lax.map(search, jnp.arange(low, high + 1)))
+        rows = jnp.arange(low, high + 1)
+        best.append(jax.vmap(search)(rows) if on_accelerator() else lax.map(search, rows))
         low = high + 1
     return jnp.minimum(jnp.concatenate(best).max(), 1)
+
+
+def _pairs_per_batch(points: int, cells: int) -> int:
+    """How many pairs to search at once."""
+    entries = CLUMP_FACTOR * (cells // 2) ** 2
+    if on_accelerator():  # it searches up to cells / 4 row counts at once, each over all points
+        return max(_ACCELERATOR_BATCH_ENTRIES // (entries + cells // 4 * points), 1)
+    return max(_BATCH_ENTRIES // entries, 1)
 
 
 @jax.jit
@@ -157,8 +186,7 @@ def pair_scores(table: Array, used: Array, pairs: Array) -> Array:
     chex.assert_shape(pairs, (None, 2))
     axes = jax.vmap(sorted_axis, (1, None))(table, used)
     cells = int(cell_limits(len(table))[-1])
-    entries_per_pair = CLUMP_FACTOR * (cells // 2) ** 2
-    batches, size = even_parts(len(pairs), max(_BATCH_ENTRIES // entries_per_pair, 1))
+    batches, size = even_parts(len(pairs), _pairs_per_batch(len(table), cells))
     # Repeated pairs fill the last batch, since a shorter one would be compiled anew.
     batched = jnp.resize(pairs, (batches, size, 2))
     search = jax.vmap(lambda pair: best_grid(take(axes, pair[0]), take(axes, pair[1]), cells))

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn.core import checks
+from jdbn.core import checks, sizes
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
@@ -45,7 +45,8 @@ def mic(x: Table, y: Table, *, weights: Table | None = None) -> Array:
     left, right = convert.table("x", x, used), convert.table("y", y, used)
     i, j = np.indices((left.shape[1], right.shape[1]))
     j += left.shape[1]
-    scores = _scores(jnp.hstack([left, right]), used, np.stack([i, j]), np.stack([j, i]))
+    table = checks.array_namespace(left, right).hstack([left, right])
+    scores = _scores(table, used, np.stack([i, j]), np.stack([j, i]))
     return scores.max(0).reshape(x.shape[1:] + y.shape[1:])
 
 
@@ -73,13 +74,18 @@ def mic_matrix(x: Table, *, weights: Table | None = None) -> Array:
 
 
 def _scores(table: Array, used: Values, i: np.ndarray, j: np.ndarray) -> Array:
-    return pair_scores(table, used, np.column_stack([i.ravel(), j.ravel()])).reshape(i.shape)
+    pairs = np.column_stack([i.ravel(), j.ravel()])
+    return pair_scores(*sizes.padded((table, used)), pairs).reshape(i.shape)
 
 
 def _used(weights: Table | None, rows: int) -> Values:
     if weights is None:
         return np.ones(rows, bool)
-    return convert.row_weights("weights", weights, rows) > 0
+    weights = convert.numeric("weights", weights)
+    # In NumPy if possible, since JAX would compile the checks anew for each length.
+    return (
+        convert.row_weights("weights", checks.array_namespace(weights).asarray(weights), rows) > 0
+    )
 
 
 def _ranks(name: str, value: Table) -> Values:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import entr
 
+from jdbn.core import machine
 from jdbn.selection import mic, mic_matrix
 from jdbn.selection.grids import clumps, sorted_axis
 
@@ -164,6 +165,24 @@ def test_jit_and_vmap_agree_with_the_paper_and_flag_bad_members():
     scores = jax.jit(jax.vmap(lambda x, y, w: mic(x, y, weights=w)))(x, y, weights)
     expected = [mic_by_the_paper(x[0], y[0]), mic_by_the_paper(x[1, :25], y[1, :25])]
     np.testing.assert_allclose(scores, [*expected, np.nan, np.nan], atol=1e-5)
+
+
+def test_a_new_length_compiles_nothing_and_padding_changes_no_score(caplog):
+    mic(*sample(0))
+    for rows in (65, 77, 127, 128):
+        x, y = sample(rows, levels=rows, rows=rows)
+        with jax.log_compiles():
+            scores = [mic(x, y, weights=w) for w in (None, jax.device_put(np.ones(rows, bool)))]
+        assert scores == pytest.approx([mic_by_the_paper(x, y)] * 2, abs=1e-5)
+    assert "Compiling" not in caplog.text
+
+
+def test_the_accelerator_form_agrees_with_the_paper_in_fixed_trips():
+    with machine.as_accelerator():
+        for seed, levels in enumerate([3, 40, 10**6]):
+            x, y = sample(seed, levels)
+            assert mic(x, y) == pytest.approx(mic_by_the_paper(x, y), abs=1e-5)
+        assert "while[" not in str(jax.make_jaxpr(mic)(x, y))
 
 
 def test_40000_rows_run_in_little_memory():
