@@ -19,7 +19,8 @@ def local_mean(x: Array, samples: Array) -> tuple[Array, Array]:
     up, down = directions(x, samples)
     # The lower envelope is minus the upper envelope of -x, so one pass builds both.
     peaks = jnp.hstack([up[:-1] & down[1:], down[:-1] & up[1:]])
-    both = jnp.hstack([x, -x])
+    # This is `hstack([x, -x])`, as a product, which XLA fuses better.
+    both = (x[:, None] * jnp.array([[1], [-1]], x.dtype)).reshape(len(x), -1)
     knots = slots(peaks, both)
     earliest = jnp.where(knots.time > 0, knots.time, len(x)).min(0)
     latest = knots.time.max(0)
