@@ -17,22 +17,35 @@ def noisy_tones(samples: int) -> np.ndarray:
 
 
 @study
-def eemd(quick: bool, samples: int = 1024, trials: int = 100) -> Iterator[Row]:
-    """EEMD with 7 modes, 10 sifts and noise of 0.2 deviations, beside PyEMD with parallel=False."""
-    samples, trials = (128, 2) if quick else (samples, trials)
-    x = noisy_tones(samples)
-    work = {"jdbn": partial(jdbn.emd.eemd, jax.random.key(0), x, 7, 10, trials, 0.2)}
-    if installed("PyEMD"):
-        import PyEMD
+def eemd(
+    quick: bool,
+    samples: tuple[int, ...] = (1024, 827, 1101),
+    trials: tuple[int, ...] = (100, 117, 83),
+    sifts: tuple[int, ...] = (10, 9, 11),
+    modes: tuple[int, ...] = (7, 6, 6),
+) -> Iterator[Row]:
+    """EEMD with noise of 0.2 deviations, beside PyEMD with parallel=False.
 
-        peer = PyEMD.EEMD(trials, 0.2 * x.std() / np.ptp(x), parallel=False, FIXE=10)
-        work["PyEMD"] = partial(peer.eemd, x, max_imf=7)
-    timings = {name: timed(call, quick) for name, call in work.items()}
-    for name, (first, warm) in timings.items():
-        row = {"method": name, "first call": seconds(first), "warm": seconds(warm)}
-        if name != "jdbn":
-            row["jdbn is faster by"] = figure(warm / timings["jdbn"].warm)
+    Each flag gives one size for each shape. The last row holds the worst ratio.
+    """
+    shapes = [(128, 2, 10, 7)] if quick else zip(samples, trials, sifts, modes, strict=True)
+    ratios = []
+    for length, copies, iterations, count in shapes:
+        x = noisy_tones(length)
+        work = partial(jdbn.emd.eemd, jax.random.key(0), x, count, iterations, copies, 0.2)
+        first, warm = timed(work, quick)
+        shape = f"{length} samples, {copies} trials, {iterations} sifts, {count} modes"
+        row = {"shape": shape, "first call": seconds(first), "warm": seconds(warm)}
+        if installed("PyEMD"):
+            import PyEMD
+
+            peer = PyEMD.EEMD(copies, 0.2 * x.std() / np.ptp(x), parallel=False, FIXE=iterations)
+            theirs = timed(partial(peer.eemd, x, max_imf=count), quick).warm
+            ratios.append(theirs / warm)
+            row |= {"PyEMD": seconds(theirs), "jdbn is faster by": figure(ratios[-1])}
         yield row
+    if ratios:
+        yield {"shape": "the worst", "jdbn is faster by": figure(min(ratios))}
 
 
 @study

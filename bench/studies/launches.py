@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.experimental import topologies
@@ -23,6 +24,7 @@ from bench.harness import Row, figure, installed, study
 from bench.studies.emd import noisy_tones
 from bench.studies.mic import related_columns
 from jdbn.core import checks, machine
+from jdbn.selection.grids import largest_in_batch
 
 # An H100 SXM with 80 GB, as XLA's GpuTargetConfigProto describes a device.
 _H100 = """
@@ -210,8 +212,8 @@ def _marked_loops(record: Callable[[str, Array], None] | None = None) -> Iterato
     plain_while, plain_fori = lax.while_loop, lax.fori_loop
 
     def report(mark: str, trips: Any) -> None:
-        if record:
-            jax.debug.callback(partial(record, mark), _longest(trips))
+        if record:  # a batched loop runs until all its members finish
+            jax.debug.callback(partial(record, mark), largest_in_batch(jnp.asarray(trips)))
 
     def while_loop(unfinished: Callable[..., Any], body: Callable[..., Any], start: Any) -> Any:
         with jax.named_scope(mark := _caller()):
@@ -242,12 +244,3 @@ def _caller() -> str:
     """A name for the line that called the function that calls this one."""
     frame = inspect.stack(context=0)[2]
     return f"loop_{Path(frame.filename).stem}_{frame.lineno}"
-
-
-@jax.custom_batching.custom_vmap
-def _longest(trips: Array) -> Array:
-    """The identity, but under `vmap` the maximum: a batched loop runs until all members finish."""
-    return trips
-
-
-_longest.def_vmap(lambda size, batched, trips: (_longest(trips.max(0)), False))

@@ -28,24 +28,32 @@ def fast_mine_pairs(x: np.ndarray) -> np.ndarray:
 
 
 @study
-def mic(quick: bool, rows: int = 1000, columns: int = 12) -> Iterator[Row]:
+def mic(
+    quick: bool, rows: tuple[int, ...] = (1000, 827, 1101), columns: tuple[int, ...] = (12, 14, 10)
+) -> Iterator[Row]:
     """MIC of all pairs of a table's columns, beside fast-mine.
 
     Both use grids of n^0.6 cells and a clump factor of 15. The peer does each pair of distinct
-    columns once; jdbn also does the diagonal.
+    columns once; jdbn also does the diagonal. Each flag gives one size for each shape, and the
+    last row holds the worst ratio.
     """
-    x = related_columns(*((60, 3) if quick else (rows, columns)))
-    work = {"jdbn": partial(jdbn.selection.mic_matrix, x)}
-    if installed("fast_mine"):
-        work["fast-mine"] = partial(fast_mine_pairs, x)
-    timings = {name: timed(call, quick) for name, call in work.items()}
-    for name, (first, warm) in timings.items():
-        row = {"method": name, "first call": seconds(first), "warm": seconds(warm)}
-        if name != "jdbn":
-            ours = np.asarray(work["jdbn"]())[np.triu_indices(x.shape[1], 1)]
-            row["jdbn is faster by"] = figure(warm / timings["jdbn"].warm)
-            row["largest difference"] = figure(np.abs(ours - work[name]()).max())
+    ratios = []
+    for length, width in [(60, 3)] if quick else zip(rows, columns, strict=True):
+        x = related_columns(length, width)
+        first, warm = timed(partial(jdbn.selection.mic_matrix, x), quick)
+        row = {"shape": f"{length} x {width}", "first call": seconds(first), "warm": seconds(warm)}
+        if installed("fast_mine"):
+            theirs = timed(partial(fast_mine_pairs, x), quick).warm
+            ours = np.asarray(jdbn.selection.mic_matrix(x))[np.triu_indices(width, 1)]
+            ratios.append(theirs / warm)
+            row |= {
+                "fast-mine": seconds(theirs),
+                "jdbn is faster by": figure(ratios[-1]),
+                "largest difference": figure(np.abs(ours - fast_mine_pairs(x)).max()),
+            }
         yield row
+    if ratios:
+        yield {"shape": "the worst", "jdbn is faster by": figure(min(ratios))}
 
 
 @study
