@@ -11,9 +11,9 @@ import numpy as np
 import jdbn
 from bench import torch_rbm
 from bench.harness import RESULTS, Row, figure, installed, peak_memory, seconds, study, timed
-from bench.studies.cd import LARGE, SMALL, seeded
+from bench.studies.cd import LARGE, RATE, SMALL, seeded
 
-CD = jdbn.CD(epochs=50, batch_size=32, learning_rate=0.1)
+CD = jdbn.CD(epochs=50, batch_size=32, learning_rate=RATE)
 KEY = jax.random.key(0)
 TORCH_PRECISIONS = {"float32": "highest", "tensorfloat32": "high"}  # by the names that JAX uses
 
@@ -117,7 +117,7 @@ def torch_device() -> str:
 
 def torch_cd(v: np.ndarray, hidden: int, members: int) -> Callable[[], Any]:
     """The PyTorch peer, in float32."""
-    settings = CD.epochs, CD.batch_size, CD.learning_rate
+    settings = CD.epochs, CD.batch_size, RATE
     return torch_rbm.trainer(v, hidden, members, *settings, torch_device())
 
 

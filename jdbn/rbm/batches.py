@@ -50,7 +50,7 @@ class Batches:
         places, used = jnp.where(positive, ranks(weights), rows), positive.sum()
         packed = jnp.zeros(rows, jnp.int32).at[places].set(jnp.arange(rows, dtype=jnp.int32))
         count = ceil_div(used, most)
-        size, shape = ceil_div(used, count), (ceil_div(rows, most), min(rows, most))
+        size, shape = (used + count - 1) // count, (ceil_div(rows, most), min(rows, most))
         return cls(packed, weights[packed] * (used / weights.sum()), used, count, size, shape)
 
     @property

@@ -10,10 +10,10 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jdbn import random
-from jdbn.core import checks
+from jdbn.core import checks, machine
 from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import cast, pytree
@@ -202,6 +202,8 @@ def _negative_phase(key: Array, params: RBM, v: Array, k: int) -> tuple[Array, A
     negative = params.visible.sample(random.fold(key, 1), pre)
     if k > 1:
         negative = gibbs(random.fold(key, 2), params, negative, k - 1)
+    if not machine.on_accelerator():  # or each kernel that reads the samples would draw them again
+        negative = lax.optimization_barrier(negative)
     return negative, params.visible.mean(pre)
 
 
@@ -210,7 +212,7 @@ def _gradient(params: RBM, v: Array, negative: Array, shares: Array) -> Triple:
     chex.assert_shape([v, negative], (len(shares), len(params.a)))
     h, negative_h = hidden_mean(params, v), hidden_mean(params, negative)
     # Sums over rows are written as products, which a CPU runs faster than reductions under `vmap`.
-    a = product(shares, v - negative)
+    a = product(shares, v) - product(shares, negative)
     if v.size * h.shape[1] >= _SMALL_PRODUCT:
         both = jnp.concatenate([shares[:, None] * h, -shares[:, None] * negative_h])
         return jnp.concatenate([v, negative]).T @ both, a, shares @ (h - negative_h)

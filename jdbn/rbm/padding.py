@@ -26,7 +26,7 @@ def rowwise(function: Callable[..., Array]) -> Callable[..., Array]:
     def call(context: PyTree, *tables: Array) -> Array:
         if checks.traced(context, tables):
             return function(context, *map(jnp.asarray, tables))
-        if max(table.ndim for table in tables) != 2:
+        if max(table.ndim for table in tables) != 2 or not all(map(sizes.worth_padding, tables)):
             return compiled(context, *tables)
         rows = max(len(table) for table in tables if table.ndim == 2)
         longer = (sizes.padded(table) if table.shape[:-1] == (rows,) else table for table in tables)
@@ -38,11 +38,12 @@ def rowwise(function: Callable[..., Array]) -> Callable[..., Array]:
 def weighted_rows(context: PyTree, v: Array, weights: Array | None) -> tuple[Array, Array | None]:
     """`v` and its weights, with rows of weight zero up to a size class.
 
-    If they or `context` are traced, both are returned as they are.
+    If they or `context` are traced, or `v` is not worth padding, they are returned as they are.
     """
-    if checks.traced(context, v, weights):
+    if checks.traced(context, weights) or not sizes.worth_padding(v):
         return v, weights
-    return sizes.padded((v, np.ones(len(v), v.dtype) if weights is None else weights))
+    arrays: PyTree = v, np.ones(len(v), v.dtype) if weights is None else weights
+    return sizes.padded(arrays)
 
 
 def spare_units(units: Units, width: int, most: float) -> int:

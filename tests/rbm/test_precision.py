@@ -28,7 +28,8 @@ def precisions(function, setting):
     """The precision of each matrix product, when the user has chosen `setting`."""
     with jax.default_matmul_precision(setting):
         program = str(jax.make_jaxpr(lambda x: function(x))(X))
-    return set(re.findall(r"precision=\(?([\w.]+)", program))
+    products = re.findall(r"dot_general\[[^]]*", program)  # the default precision is not printed
+    return {(re.findall(r"precision=\(([\w.]+)", text) or ["None"])[0] for text in products}
 
 
 @pytest.mark.parametrize(
