@@ -86,6 +86,7 @@ class Runner(Generic[T]):
         chunk: The most members in a chunk; by default, what memory and time suggest.
         vectorise: Whether a device runs its members under `vmap`; by default, if it is no CPU.
         workers: The threads on one CPU; by default, as many as its cores and memory allow.
+        options: XLA's options for the program that those threads run.
 
     >>> runner = Runner(lambda x, power: x**power, np.arange(3.0), (2,), chunk=2)
     >>> [chunk.tolist() for chunk in runner.chunks()]
@@ -101,6 +102,7 @@ class Runner(Generic[T]):
         chunk: int | None = None,
         vectorise: bool | None = None,
         workers: int | None = None,
+        options: dict[str, str | bool | int] | None = None,
     ) -> None:
         if workers is not None:
             checks.count("workers", workers)
@@ -114,7 +116,8 @@ class Runner(Generic[T]):
         with _no_mesh():
             if self.threaded:
                 self.shared = jax.device_put(shared, devices[0])
-                self.compiled = _alone.lower(function, take(self.members, 0), self.shared).compile()
+                lowered = _alone.lower(function, take(self.members, 0), self.shared)
+                self.compiled = lowered.compile(options)
                 self.workers = workers or min(machine.cores(), _capacity(devices[0], self.compiled))
                 self.size = chunk or self.count
             else:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jdbn import parallel, random
-from jdbn.core import checks
+from jdbn.core import checks, compiling
 from jdbn.core.info import Info
 from jdbn.core.tree import take
 from jdbn.core.types import Values
@@ -61,6 +61,7 @@ class Trainer:
         self._stacks = learner.execution != Execution.HOST and joined(*self._extremes) is not None
         keys = (random.fold(key, 1 + seed) for seed in range(seeds))
         self._words = np.stack([jax.random.key_data(key) for key in keys])
+        self._options = compiling.quick_options() if compiling.suits(data.x) else None
         self._runner: parallel.Runner | None = None
         self._fits: dict[Structure, Fit] = {}
 
@@ -93,7 +94,7 @@ class Trainer:
         if self._stacks:
             batch = take(jax.device_get(stack([*configs, *self._extremes])), which)
             self._runner = self._runner or parallel.Runner(
-                _fit, (batch, words, refits), self._shared
+                _fit, (batch, words, refits), self._shared, options=self._options
             )
             self._runner.load((batch, words, refits))
             results = [take(c, n) for c in self._runner.chunks() for n in range(len(c[-1]))]
