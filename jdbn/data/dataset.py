@@ -37,6 +37,7 @@ class Data:
         schema: The shape and names of the user's data.
         unlabelled_rows: None, or a mask of the rows of x that have no target, and serve as
             `unlabelled` does.
+        unlabelled_weights: None, or one for each row of `unlabelled` and zero for its padding.
         resumed: Whether the network that is tuned on it was trained before, on other rows.
 
     >>> import jdbn
@@ -54,6 +55,7 @@ class Data:
     loss: ScaledLoss
     schema: Schema
     unlabelled_rows: Array | None = field(default=None, kw_only=True)
+    unlabelled_weights: Array | None = field(default=None, kw_only=True)
     resumed: bool = field(default=False, kw_only=True, metadata=static().metadata)
 
     # The lag table of a series changes these two.
@@ -79,7 +81,8 @@ class Data:
     def inputs(self, weights: Array) -> tuple[Array, Array]:
         """All the inputs, with `weights` for those that have targets, and one for the others."""
         weights = weights if self.unlabelled_rows is None else weights + self.unlabelled_rows
-        extra = jnp.ones(len(self.unlabelled), weights.dtype)
+        extra = self.unlabelled_weights
+        extra = jnp.ones(len(self.unlabelled), weights.dtype) if extra is None else extra
         return jnp.concatenate([self.x, self.unlabelled]), jnp.append(weights, extra)
 
     def map_inputs(self, function: Callable[[Array], Array]) -> Self:
@@ -94,7 +97,11 @@ class Data:
         if checks.traced(self) or not sizes.worth_padding(self.x):
             return self
         x, y, weights, held = sizes.padded((self.x, self.y, self.weights, self.validation))
-        return replace(self, x=x, y=y, weights=weights, validation=held)
+        data = replace(self, x=x, y=y, weights=weights, validation=held)
+        if not len(self.unlabelled) or not sizes.worth_padding(self.unlabelled):
+            return data
+        extra, real = sizes.padded((self.unlabelled, np.ones(len(self.unlabelled), x.dtype)))
+        return replace(data, unlabelled=extra, unlabelled_weights=real)
 
     def with_loss(self, loss: Loss | None) -> Self:
         """The data under a learner's own loss, if it has one."""

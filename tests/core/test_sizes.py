@@ -41,8 +41,8 @@ def test_a_growing_table_compiles_once(name, no_compilation):
 
 @pytest.mark.parametrize("name", ["dbn", "rbf"])
 def test_padding_changes_no_fit(name, x64):
-    padded = jdbn.fit(KEY, X[:70], Y[:70], LEARNERS[name])
-    unpadded = jax.jit(jdbn.fit)(KEY, X[:70], Y[:70], LEARNERS[name])
+    padded = jdbn.fit(KEY, X[:70], Y[:70], LEARNERS[name], unlabelled=X[70:])
+    unpadded = jax.jit(jdbn.fit)(KEY, X[:70], Y[:70], LEARNERS[name], unlabelled=X[70:])
     assert_allclose(padded[1].score, unpadded[1].score, rtol=1e-6)
     assert_allclose(jdbn.predict(padded[0], X), jdbn.predict(unpadded[0], X), atol=1e-6)
 
