@@ -1,8 +1,7 @@
-import re
-
 import jax
 import numpy as np
 import pytest
+from jax.extend.core import subjaxprs
 
 import jdbn
 from jdbn import rbm
@@ -24,24 +23,30 @@ def backprop(x):
     return jax.jit(jdbn.Backprop().tune)(KEY, NETWORK, TableReader().read(x, x[:, 0]))
 
 
+def products(program):
+    yield from (equation for equation in program.eqns if equation.primitive.name == "dot_general")
+    for inner in subjaxprs(program):
+        yield from products(inner)
+
+
 def precisions(function, setting):
     """The precision of each matrix product, when the user has chosen `setting`."""
     with jax.default_matmul_precision(setting):
-        program = str(jax.make_jaxpr(lambda x: function(x))(X))
-    products = re.findall(r"dot_general\[[^]]*", program)  # the default precision is not printed
-    return {(re.findall(r"precision=\(([\w.]+)", text) or ["None"])[0] for text in products}
+        program = jax.make_jaxpr(lambda x: function(x))(X).jaxpr
+    found = (product.params["precision"] for product in products(program))
+    return {pair[0].name if pair else None for pair in found}
 
 
 @pytest.mark.parametrize(
     ("setting", "expected"),
-    [(None, "None"), ("tensorfloat32", "Precision.HIGH"), ("highest", "Precision.HIGHEST")],
+    [(None, None), ("tensorfloat32", "HIGH"), ("highest", "HIGHEST")],
 )
 def test_gradient_steps_take_the_user_s_precision_even_where_solvers_do_not(setting, expected):
     nested = full_precision()(full_precision()(cd))
     assert precisions(cd, setting) == precisions(nested, setting) == {expected}
     # The validation error is measured at full precision.
-    assert precisions(full_precision()(backprop), setting) == {expected, "Precision.HIGHEST"}
-    assert precisions(full_precision()(lambda x: x.T @ x), setting) == {"Precision.HIGHEST"}
+    assert precisions(full_precision()(backprop), setting) == {expected, "HIGHEST"}
+    assert precisions(full_precision()(lambda x: x.T @ x), setting) == {"HIGHEST"}
 
 
 @pytest.mark.parametrize("function", [cd, backprop])
