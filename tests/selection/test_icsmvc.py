@@ -27,10 +27,17 @@ class Verdict:
 
 
 @jdbn.pytree
-class Ridge:
+class Ridge(jdbn.Learner):
     host: bool = jdbn.static(False)
 
-    def fit(self, key, data, init=None):
+    @property
+    def execution(self):
+        return jdbn.Execution.HOST if self.host else jdbn.Execution.JIT
+
+    def fit(self, key, data):
+        return self.resume(key, data, None)
+
+    def resume(self, key, data, init):
         weighted = data.x.T * data.weights
         w = jnp.linalg.solve(weighted @ data.x + 1e-2 * jnp.eye(6), weighted @ data.y[:, 0])
         model = Line(w if init is None else init.w)
