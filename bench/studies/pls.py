@@ -103,7 +103,7 @@ def pls(quick: bool, shapes: tuple[int, ...] = (0, 1, 2)) -> Iterator[Row]:
 
 
 def ill_conditioned(rows: int, features: int, condition: float) -> tuple[np.ndarray, np.ndarray]:
-    """A float32 table whose singular values fall evenly in log, and a target that needs them all."""
+    """A float32 table with geometric singular values, and a target that needs them all."""
     rng, rank = np.random.default_rng(0), min(rows - 1, features)
     left, right = (np.linalg.qr(rng.normal(size=(size, rank)))[0] for size in (rows, features))
     x = left * np.geomspace(1, 1 / condition, rank) @ right.T

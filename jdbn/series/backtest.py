@@ -1,6 +1,7 @@
 """How well a forecaster would have done, beside persistence and a linear model."""
 
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from jax import Array
@@ -13,7 +14,7 @@ from jdbn.core.types import Table
 from jdbn.data.schema import Predictor
 from jdbn.learners.learner import Config, as_learner
 from jdbn.series import reading
-from jdbn.series.predict import ahead
+from jdbn.series.predict import Fitted, ahead
 from jdbn.series.reading import present
 from jdbn.series.record import SeriesReader, series_learner
 
@@ -99,7 +100,7 @@ def backtest(
         models = [api.fit(key, u, y, one, weights=time < start)[0] for one in (config, linear)]
         for own, model in zip(predicted, models, strict=True):
             rows = np.s_[start + steps - 1 : end]  # no forecast starts among the training rows
-            forecasts = ahead(model, record.x, record.y, steps, not known_inputs)
+            forecasts = ahead(cast(Fitted, model), record.x, record.y, steps, not known_inputs)
             own[rows] = np.asarray(forecasts).reshape(actual.shape)[rows]
     predicted = np.stack([*predicted, _last_known(actual, steps)])
     scored = present(actual) & np.isfinite(predicted).all((0, 2))

@@ -147,7 +147,7 @@ def forecast(model: Fitted, y: Table, steps: int, u: Table | None = None) -> Arr
     return _run(model, inputs, past, with_start=False)
 
 
-def ahead(model: Fitted, u: Values, y: Values, steps: int, hold: bool = False) -> Array:
+def ahead(model: Fitted, u: Array, y: Array, steps: int, hold: bool = False) -> Array:
     """`SeriesModel.ahead` on checked tables, shaped like y."""
     exact = checks.traced(model) or not all(map(sizes.worth_padding, (u, y)))
     tables = (u, y) if exact else sizes.padded((u, y), np.nan)
