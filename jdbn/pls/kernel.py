@@ -47,7 +47,7 @@ _GRAM_MIN_WORK = 2**18  # rows * features * components: below it, there is too l
 _SMALL_TABLE_TOLERANCE, _LARGE_TABLE_TOLERANCE = 3e-5, 1e-3
 _SMALL_TABLE_ENTRIES = 2**17  # 512 kB in float32
 
-# Entries. Padding copies the table, which takes about as long as fitting it from `XᵀX`.
+# Entries. Padding makes the copy that `in_place` avoids, which a larger table pays for at each fit.
 _LARGEST_PADDED = 2**22
 
 _MAX_OVERLAP = 0.5**2  # a score with over half its norm along earlier scores is not a new direction

@@ -57,7 +57,7 @@ def test_sparse_labels_train_a_soft_sensor(ridge):
     assert np.flatnonzero(np.isnan(gap)).tolist() == [0, 5, 6]
     with pytest.raises(ValueError, match="reverses"):
         jdbn.predict(model, DAYS[::-1])
-    with pytest.raises(ValueError, match="y_lags=0 if labels are sparse"):
+    with pytest.raises(ValueError, match="none of y if labels are sparse"):
         jdbn.fit(KEY, NOISE, sparse, NARX(ridge))
 
 
