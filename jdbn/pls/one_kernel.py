@@ -35,13 +35,20 @@ _INLINE = {  # the other primitives that are known to compile inside one kernel
 }
 
 
+def available() -> bool:
+    """Whether `in_one_kernel` can mark anything, given the devices and the version of jax."""
+    # With several devices XLA may shard the work unasked, and a kernel cannot hold a collective.
+    alone = not on_accelerator() and jax.device_count("cpu") == 1
+    return alone and jax.__version_info__[:2] in _VERSIONS
+
+
 def in_one_kernel(function: Callable[..., T], *arguments: PyTree) -> T:
-    """Compute `function(*arguments)`, as one kernel if it is small enough and the device is a CPU.
+    """Compute `function(*arguments)`, as one kernel if it is small enough and that is `available`.
 
     Under `vmap` and derivatives it is compiled as usual, since those make other operations of it.
     `function` must not close over a traced array.
     """
-    if on_accelerator() or jax.__version_info__[:2] not in _VERSIONS:
+    if not available():
         return function(*arguments)
     leaves, structure = jax.tree.flatten(arguments)
 

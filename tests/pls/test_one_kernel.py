@@ -13,7 +13,6 @@ from jdbn.pls import one_kernel
 from jdbn.pls.one_kernel import in_one_kernel
 
 pytestmark = pytest.mark.core
-MARKS = jax.__version_info__[:2] in one_kernel._VERSIONS and not machine.on_accelerator()
 
 
 def iterate(matrix, vector, unused):
@@ -50,13 +49,18 @@ def is_marked(function, *arguments):
 )
 def test_only_small_products_with_vectors_are_marked(shape, small):
     given = arguments(*shape)
-    assert is_marked(fused, *given) == (small and MARKS)
+    assert is_marked(fused, *given) == (small and one_kernel.available())
     assert_allclose(jax.jit(fused)(*given), jax.jit(iterate)(*given), atol=1e-5)
 
 
 @pytest.mark.parametrize("function", [jnp.sort, lambda x: lax.cond(x[0] > 0, abs, jnp.tanh, x)])
 def test_other_operations_are_not_marked(function):
     assert not is_marked(lambda x: in_one_kernel(function, x), np.ones(3))
+
+
+def test_several_devices_get_no_mark(monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda backend: 2)
+    assert not is_marked(lambda *given: fused(*given), *arguments(3, 2))
 
 
 def test_an_accelerator_gets_no_mark():
