@@ -14,6 +14,7 @@ from jdbn.core.types import Scalar
 from jdbn.data.dataset import Data
 from jdbn.learners.learner import Config, Execution, Learner, as_learner
 from jdbn.learners.model import Model, SchemaModel, with_schema
+from jdbn.rbm.precision import full_precision
 
 DataT = TypeVar("DataT", bound=Data)
 
@@ -103,8 +104,7 @@ def _fit(
         caches.make_room()
     key, data = (random.fold(key, 0), split(key, data)) if resplit else (key, _cleared(data))
     data = data.with_loss(learner.loss)
-    # Accelerators multiply float32 with fewer bits unless asked, and the solvers need them all.
-    with jax.default_matmul_precision("highest"):
+    with full_precision():
         model, info = learner.fit(key, data) if init is None else learner.resume(key, data, init)
     return with_schema(model, data.schema), info
 

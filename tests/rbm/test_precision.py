@@ -54,3 +54,17 @@ def test_every_loop_has_a_fixed_length_on_an_accelerator(function):
     assert "while[" in str(jax.make_jaxpr(function)(X))
     with machine.as_accelerator():
         assert "while[" not in str(jax.make_jaxpr(function)(X))
+
+
+@pytest.mark.parametrize(
+    ("config", "lowered"),
+    [
+        (jdbn.DBN(), True),
+        (jdbn.DBN(pretrain=None, finetune=jdbn.Backprop()), True),
+        (jdbn.DBN(pretrain=None), False),
+    ],
+)
+def test_a_fit_lowers_the_precision_only_of_cd_and_backprop(config, lowered):
+    found = precisions(lambda x: jdbn.fit(KEY, x, x[:, 0], config), "tensorfloat32")
+    assert "HIGHEST" in found
+    assert ("HIGH" in found) == lowered
