@@ -20,6 +20,7 @@ _GOLDEN = np.uint32(0x9E3779B9)  # 2³² / the golden ratio, whose multiples are
 _FEISTEL_ROUNDS = 6  # four suffice on a large grid; two more are a margin for small ones
 
 
+@jax.jit
 def _mix(x: Array) -> Array:
     """Hash 32-bit words one-to-one. The shifts and multipliers are those of "lowbias32".
 

@@ -24,7 +24,7 @@ from bench.harness import Row, figure, installed, study
 from bench.studies.emd import noisy_tones
 from bench.studies.mic import related_columns
 from jdbn.core import checks, machine
-from jdbn.selection.grids import largest_in_batch
+from jdbn.core.numerics import largest_in_batch
 
 # An H100 SXM with 80 GB, as XLA's GpuTargetConfigProto describes a device.
 _H100 = """

@@ -61,6 +61,20 @@ def reciprocal(x: Array) -> Array:
     return jnp.where(x <= 0, 0, 1 / jnp.where(x <= 0, 1, x))
 
 
+@jax.custom_batching.custom_vmap
+def largest_in_batch(count: Array) -> Array:
+    """Return `count`, or under `vmap` its maximum over the batch.
+
+    A loop with this bound has one trip count, so `vmap` need not mask its state on each trip.
+    """
+    return count
+
+
+@largest_in_batch.def_vmap
+def _(size: int, batched: list[bool], counts: Array) -> tuple[Array, bool]:
+    return largest_in_batch(counts.max(0, initial=0)), False
+
+
 def ceil_div(count: Integer, size: int) -> Integer:
     """`count / size`, rounded up."""
     return -(-count // size)

@@ -5,15 +5,12 @@ follow only the rows that are used. So a table that is padded to a size class tr
 alone.
 """
 
-from collections.abc import Sequence
-
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jdbn import random
 from jdbn.core import machine
-from jdbn.core.numerics import ceil_div, even_parts
+from jdbn.core.numerics import ceil_div, even_parts, largest_in_batch
 from jdbn.core.tree import pytree, static
 
 
@@ -61,7 +58,7 @@ class Batches:
         """
         if isinstance(self.count, int) or machine.on_accelerator():
             return self.shape[0]
-        return _largest_under_vmap(self.count)
+        return largest_in_batch(self.count)
 
     def in_order(self) -> Array:
         """Places in `packed`, of `shape`, with consecutive rows in each batch."""
@@ -89,14 +86,3 @@ class Batches:
 def ranks(weights: Array) -> Array:
     """For each row, the number of rows of positive weight before it."""
     return jnp.cumsum(weights > 0) - (weights > 0)
-
-
-@jax.custom_batching.custom_vmap
-def _largest_under_vmap(count: Array) -> Array:
-    """`count`, or the largest member's: a loop is much slower if its length is batched."""
-    return count
-
-
-@_largest_under_vmap.def_vmap
-def _(members: int, batched: Sequence[bool], counts: Array) -> tuple[Array, bool]:
-    return _largest_under_vmap(counts.max()), False

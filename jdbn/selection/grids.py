@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn.core.machine import on_accelerator
-from jdbn.core.numerics import even_parts
+from jdbn.core.numerics import even_parts, largest_in_batch
 from jdbn.core.tree import take
 from jdbn.selection.partition import Runs, equipartition, part_of, runs
 
@@ -117,20 +117,6 @@ def best_information(before: Array, columns: int, last: Array | int) -> Array:
     start = jnp.full((columns, before.shape[1]), -jnp.inf).at[:, 0].set(0)
     best = lax.fori_loop(1, last + 1, add_edge, start)[:, last]
     return best[1:] - best[0]
-
-
-@jax.custom_batching.custom_vmap
-def largest_in_batch(count: Array) -> Array:
-    """Return `count`, or under `vmap` its maximum over the batch.
-
-    A loop with this bound has one trip count, so `vmap` need not mask its state on each trip.
-    """
-    return count
-
-
-@largest_in_batch.def_vmap
-def _(size: int, batched: list[bool], counts: Array) -> tuple[Array, bool]:
-    return largest_in_batch(counts.max(0, initial=0)), False
 
 
 def best_with_rows(x: Axis, y: Axis, rows: Array, most_rows: int, most_columns: int) -> Array:

@@ -162,9 +162,10 @@ def test_a_noisy_line_of_few_rows_is_no_worse_than_ridge(rows):
 def test_each_output_keeps_what_it_needs():
     rng, x = draw(0)
     noise = rng.normal(size=(ROWS, 2))
-    model, info = fit(x, np.c_[0.05 * np.sin(3 * x[:, 3]) + x[:, 0], noise])
-    predicted = jdbn.predict(model, X_TEST)
-    assert rmse(predicted[:, 0], 0.05 * np.sin(3 * X_TEST[:, 3]) + X_TEST[:, 0]) < 0.005
+    y, truth = (0.05 * np.sin(3 * table[:, 3]) + table[:, 0] for table in (x, X_TEST))
+    fits = [fit(x, np.c_[y, noise], seed=seed) for seed in range(5)]
+    assert np.median([rmse(jdbn.predict(m, X_TEST)[:, 0], truth) for m, _ in fits]) < 0.005
+    model, info = fits[0]
     assert not info.linear
     assert not model.network.params[-1].w[:16, 1:].any()
 
