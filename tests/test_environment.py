@@ -20,7 +20,7 @@ SMALL = jdbn.DBN(hidden=(40,), finetune=jdbn.PLSR(sweeps=2))
 DEVICES = """
 import jax, numpy as np, jdbn
 from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
-from jdbn import machine
+from jdbn.core import machine
 
 x = np.float32(np.random.default_rng(0).uniform(-2, 2, (64, 2)))
 y, key, config = x.prod(1), jax.random.key(0), jdbn.RBF(4, width=1.0, ridge=0.1)

@@ -17,14 +17,17 @@ _QUICK: dict[str, str | bool | int] = {
     "xla_llvm_disable_expensive_passes": True,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",  # it makes two kernels of each sum
 }
-if jax.__version_info__ < (0, 11):  # later versions have only the new emitters
-    _QUICK["xla_cpu_use_fusion_emitters"] = False
 
 
 def quick_options() -> dict[str, str | bool | int]:
     """Options that shorten compilation, except any that the user has set in `XLA_FLAGS`."""
     flags = os.environ.get("XLA_FLAGS", "")
     return {name: value for name, value in _QUICK.items() if name not in flags}
+
+
+def options_for(table: jax.Array) -> dict[str, str | bool | int] | None:
+    """The `quick_options` if they suit a fit of `table`."""
+    return quick_options() if suits(table) else None
 
 
 def suits(table: jax.Array) -> bool:

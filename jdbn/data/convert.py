@@ -90,7 +90,8 @@ def table(
     array = numeric(name, value)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} has shape {array.shape}: give (rows,) or (rows, columns)")
-    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim == 1:  # in JAX, even a new axis would compile for each length
+        array = array_namespace(array).asarray(array)[:, None]
     if training and 0 in array.shape:
         raise ValueError(f"{name} has shape {array.shape}: it has no rows or no columns")
     if used is not None and (needed := np.shape(used)[0]) != len(array):

@@ -50,6 +50,8 @@ class LWDA:
     block: int = static(1024)
     weight: float = 1.0
 
+    pads_rows = True
+
     def __post_init__(self) -> None:
         checks.count("block", self.block, least=2)
         checks.rate("weight", self.weight)

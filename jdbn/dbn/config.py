@@ -144,8 +144,9 @@ class DBN(Learner):
 
     @property
     def pads_rows(self) -> bool:
-        """Rows of weight zero change nothing."""
-        return True
+        """Unless a fine-tuner or an augmentation of the user's does not set it."""
+        parts = self.tuners if self.augment is None else (*self.tuners, self.augment)
+        return all(getattr(part, "pads_rows", False) for part in parts)
 
     @property
     def stack_config(self) -> StackConfig:

@@ -5,22 +5,18 @@ slots for forward elimination and one for back substitution. This needs no gathe
 each step is vectorised over all the splines. An accelerator uses cyclic reduction instead.
 """
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
+from jdbn.core import one_kernel
 from jdbn.core.machine import on_accelerator
 from jdbn.core.tree import select
 from jdbn.emd.knots import Knot, hermite, span
 from jdbn.emd.reduction import by_reduction
-
-# The (major, minor) versions of jax on which `_in_one_kernel` is known to compile and to give the
-# results of `_scans`. It relies on an undocumented XLA attribute, so check before adding one.
-_ONE_KERNEL_VERSIONS = {(0, 10), (0, 11), (0, 12)}
 
 
 class Left(NamedTuple):
@@ -50,7 +46,7 @@ def spline(first: Knot, knots: Knot, last: Knot) -> Array:
 
 def _by_scans(*knots: Knot) -> tuple[Array, Array]:
     """`_scans`, in one kernel where XLA allows it."""
-    checked = jax.__version_info__[:2] in _ONE_KERNEL_VERSIONS
+    checked = one_kernel.CHECKED
     return lax.platform_dependent(*knots, cpu=_in_one_kernel if checked else _scans, default=_scans)
 
 
@@ -61,8 +57,7 @@ def _in_one_kernel(*knots: Knot) -> tuple[Array, Array]:
     kernels in each iteration. Use the attribute only on elementwise work that returns a tuple: jax
     0.10 fails to compile it on a matrix product, on a reduction, or on one large result.
     """
-    marked = set_xla_metadata(_scans(*knots), xla_cpu_small_call="true", inlineable="false")
-    return cast(tuple[Array, Array], marked)
+    return one_kernel.mark(_scans(*knots))
 
 
 @jax.jit

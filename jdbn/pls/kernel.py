@@ -10,6 +10,7 @@ from jax import Array, lax
 from jdbn.core import checks
 from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
+from jdbn.core.one_kernel import in_one_kernel
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import select
 from jdbn.core.types import Table
@@ -32,7 +33,6 @@ from jdbn.pls.component import (
 )
 from jdbn.pls.in_place import in_place
 from jdbn.pls.model import PLS, build
-from jdbn.pls.one_kernel import in_one_kernel
 from jdbn.pls.products import Products, from_gram, from_rows, streamed
 from jdbn.pls.rows import Rows, training_rows
 from jdbn.pls.scaling import Scaling, fit_scaling

@@ -61,7 +61,7 @@ class Trainer:
         self._stacks = learner.execution != Execution.HOST and joined(*self._extremes) is not None
         keys = (random.fold(key, 1 + seed) for seed in range(seeds))
         self._words = np.stack([jax.random.key_data(key) for key in keys])
-        self._options = compiling.quick_options() if compiling.suits(data.x) else None
+        self._options = compiling.options_for(data.x)
         self._runner: parallel.Runner | None = None
         self._fits: dict[Structure, Fit] = {}
 

@@ -106,8 +106,6 @@ def table(
             raise ValueError(f"{name} holds only NaN in column {column!r}: drop it")
         whole &= True if used is None else np.asarray(used)
     training = used is not None and (whole is None or bool(whole.any()))
-    if isinstance(value, Array) and not checks.traced(array):
-        value = np.asarray(array)  # or even a new axis would compile for each length
     result = convert.table(name, value, used if whole is None else whole, training=training)
     result = schema.sized(result, name)
     if used is None:

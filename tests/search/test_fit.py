@@ -83,7 +83,7 @@ def test_no_generation_refit_search_or_rate_compiles_again(caplog):
 def test_chunked_vmap_compiles_once_and_scores_as_threads_do(monkeypatch):
     search = RandomSearch(NET, **LIMITS | {"budget": 13}, batch=5)
     _, threaded = jdbn.fit(KEY, X, Y, search)
-    monkeypatch.setattr(jdbn.parallel, "_vectorised", lambda device=None: True)
+    monkeypatch.setattr(jdbn.parallel.runner, "_vectorised", lambda device=None: True)
     before = len(TRACES)
     _, mapped = jdbn.fit(KEY, X, Y, search)
     assert len(TRACES) - before <= 1

@@ -90,6 +90,8 @@ class Backprop:
     input_dropout: float = 0.0
     weight_decay: float = 0.0
 
+    pads_rows = True
+
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size"):
             checks.count(name, getattr(self, name))

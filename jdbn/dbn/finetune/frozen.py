@@ -40,6 +40,8 @@ class FrozenPLSR:
     lower_components: int = static(64)
     refits: int = static(0)
 
+    pads_rows = True
+
     def __post_init__(self) -> None:
         checks.count("components", self.components)
         checks.count("lower_components", self.lower_components)

@@ -49,6 +49,8 @@ class LM:
     evidence: bool = static(True)
     patience: int = static(30)
 
+    pads_rows = True
+
     def __post_init__(self) -> None:
         checks.count("steps", self.steps)
         checks.count("patience", self.patience)

@@ -57,6 +57,8 @@ class PLSR:
     penalty: float = 0.3
     patience: int = static(12)
 
+    pads_rows = True
+
     def __post_init__(self) -> None:
         for name in ("sweeps", "components", "patience"):
             checks.count(name, getattr(self, name))

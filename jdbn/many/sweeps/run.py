@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from jdbn import parallel, random
 from jdbn.core import checks
+from jdbn.core.compiling import options_for
 from jdbn.core.info import Info
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import take
@@ -126,7 +127,9 @@ def sweep(
                 start = time.perf_counter()
                 batch = take(jax.device_get(stack(configs[i] for i in group)), which)
                 members = batch, words[seed], fold
-                runner = parallel.Runner(_fit, members, shared, mesh, chunk, workers=workers)
+                runner = parallel.Runner(
+                    _fit, members, shared, mesh, chunk, workers=workers, options=options_for(data.x)
+                )
                 chunks, compiling = runner.chunks(), compiling + time.perf_counter() - start
             for results in chunks:
                 done, ids = np.split(ids, [len(results[-1])])

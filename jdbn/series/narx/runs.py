@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from jdbn.core import chunks
-from jdbn.pls.one_kernel import in_one_kernel
+from jdbn.core.one_kernel import in_one_kernel
 
 T = TypeVar("T")
 

@@ -7,10 +7,9 @@ import pytest
 from jax import lax
 from numpy.testing import assert_allclose
 
-from jdbn.core import machine
+from jdbn.core import machine, one_kernel
 from jdbn.core.linalg import dot
-from jdbn.pls import one_kernel
-from jdbn.pls.one_kernel import in_one_kernel
+from jdbn.core.one_kernel import in_one_kernel
 
 pytestmark = pytest.mark.core
 

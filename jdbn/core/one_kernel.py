@@ -6,7 +6,7 @@ would hand some operation to a library, so the attribute is set only where none 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 from jax import lax
@@ -20,7 +20,8 @@ from jdbn.core.types import PyTree
 
 T = TypeVar("T")
 
-_VERSIONS = {(0, 10), (0, 11), (0, 12)}  # of jax, on which the tests pass: check before adding one
+# The versions of jax on which the tests pass: check before adding one.
+CHECKED = jax.__version_info__[:2] in {(0, 10), (0, 11), (0, 12)}
 _LIBRARY_REDUCTION = 4096  # entries from which XLA hands a reduction to a library
 _LARGEST_ARRAY = 2**17  # entries: beyond it, the launches cost little beside the arithmetic
 
@@ -39,7 +40,12 @@ def available() -> bool:
     """Whether `in_one_kernel` can mark anything, given the devices and the version of jax."""
     # With several devices XLA may shard the work unasked, and a kernel cannot hold a collective.
     alone = not on_accelerator() and jax.device_count("cpu") == 1
-    return alone and jax.__version_info__[:2] in _VERSIONS
+    return alone and CHECKED
+
+
+def mark(results: T) -> T:
+    """Set the attribute on the jitted call that gave `results`, with no check that it is safe."""
+    return cast(T, set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false"))
 
 
 def in_one_kernel(function: Callable[..., T], *arguments: PyTree) -> T:
@@ -60,10 +66,7 @@ def in_one_kernel(function: Callable[..., T], *arguments: PyTree) -> T:
     def marked(*leaves: Any) -> T:
         # XLA aborts if the kernel has an unused argument, so it also returns them all.
         call = jax.jit(lambda *leaves: (plain(*leaves), lax.optimization_barrier(leaves)))
-        results: Any = set_xla_metadata(
-            call(*leaves), xla_cpu_small_call="true", inlineable="false"
-        )
-        return results[0]
+        return mark(call(*leaves))[0]
 
     if not _fits(jax.make_jaxpr(plain)(*leaves).jaxpr):
         return plain(*leaves)
