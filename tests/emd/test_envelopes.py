@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.signal import find_peaks
 
-from jdbn.core import machine
-from jdbn.emd import spline
+from jdbn.core import machine, one_kernel
 from jdbn.emd.envelopes import directions, local_mean
 
 compiled_mean = jax.jit(lambda x: local_mean(x, len(x)))
@@ -80,9 +79,9 @@ def test_the_spline_survives_every_transformation(form, series):
 
 def test_the_xla_attribute_is_used_only_on_listed_versions_and_changes_no_result(monkeypatch):
     x = np.random.default_rng(0).normal(size=(60, 20)).astype(np.float32)
-    listed = jax.__version_info__[:2] in spline._ONE_KERNEL_VERSIONS
+    listed = one_kernel.CHECKED
     usual = jax.jit(lambda x: local_mean(x, len(x))).lower(x)
-    monkeypatch.setattr(spline, "_ONE_KERNEL_VERSIONS", set())
+    monkeypatch.setattr(one_kernel, "CHECKED", False)
     plain = jax.jit(lambda x: local_mean(x, len(x))).lower(x)
     assert ("xla_cpu_small_call" in usual.as_text()) == (listed and jax.default_backend() == "cpu")
     assert "xla_cpu_small_call" not in plain.as_text()
