@@ -232,7 +232,7 @@ def test_a_loss_in_a_sweep():
 
 
 def delayed(values, steps):
-    return jnp.pad(values, ((steps, 0), (0, 0)), constant_values=jnp.nan)[: len(values)]
+    return jnp.where(jnp.arange(len(values))[:, None] < steps, jnp.nan, jnp.roll(values, steps, 0))
 
 
 @jdbn.pytree
@@ -258,10 +258,10 @@ class FirstOrderModel(jdbn.Model):
             raise ValueError("a free run needs one value of y")
 
     def ahead(self, u, y, steps=1, hold=False):
-        last = delayed(y, steps)
-        for age in reversed(range(steps)):
-            last = self.step(last, delayed(u, steps if hold else age))
-        return last
+        def advance(done, last):
+            return self.step(last, delayed(u, steps if hold else steps - 1 - done))
+
+        return jax.lax.fori_loop(0, steps, advance, delayed(y, steps))
 
     def in_windows(self, u, y, free, horizon):
         def advance(last, row):
@@ -271,7 +271,10 @@ class FirstOrderModel(jdbn.Model):
         restarts = (jnp.arange(len(y)) % horizon == 0) | ~jnp.roll(free, 1)
         return jax.lax.scan(advance, y[0], (u, delayed(y, 1), restarts))[1]
 
-    def continued(self, u, y):
+    def shortened(self, u, y):
+        return u[len(y) - 1 :], y[-1:]
+
+    def continued(self, u, y, steps):
         return jax.lax.scan(lambda last, u: (self.step(last, u),) * 2, y[-1], u[len(y) :])[1]
 
 
