@@ -7,13 +7,12 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-T = TypeVar("T")
 Row = dict[str, Any]
 Study = Callable[..., Iterable[Row]]
 
@@ -45,7 +44,7 @@ class Timing(NamedTuple):
     warm: float
 
 
-def clock(work: Callable[[], T]) -> tuple[T, float]:
+def clock[T](work: Callable[[], T]) -> tuple[T, float]:
     """The result of one call, and the seconds until it was ready."""
     start = time.perf_counter()
     result = jax.block_until_ready(work())

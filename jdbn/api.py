@@ -1,7 +1,7 @@
 """The functions that users call on any learner and any model."""
 
 from contextlib import nullcontext
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -20,14 +20,11 @@ from jdbn.learners.learner import SupportsFit, as_learner
 from jdbn.learners.model import lacks
 from jdbn.learners.running import run
 
-ModelT = TypeVar("ModelT")
-InfoT = TypeVar("InfoT")
-
 _DEFAULT = DBN()
 
 
 @standard_promotion
-def fit(
+def fit[ModelT, InfoT](
     key: Array,
     x: Table | None,
     y: Table | None,

@@ -11,7 +11,6 @@ from jdbn.core import caches
 # Compilation is most of the suite's time, and unoptimised it takes a quarter as long.
 # With XLA_FLAGS="", the tests compile as users do.
 QUICK = "--xla_backend_optimization_level=0"
-QUICK += " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", QUICK)
 
 settings.register_profile("jdbn", derandomize=True, deadline=None, max_examples=20, database=None)

@@ -147,7 +147,7 @@ def launches(
     """
     if unknown := set(works) - set(WORKS):
         raise ValueError(f"works={sorted(unknown)}: choose from {', '.join(WORKS)}")
-    if not installed("jax_cuda12_plugin"):
+    if not installed("jax_cuda13_plugin"):
         return
     for name in works[:1] if quick else works:
         alone = WORKS[name]()

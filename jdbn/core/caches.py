@@ -6,16 +6,14 @@ compiling, but a study of many static settings can still get there.
 """
 
 from pathlib import Path
-from typing import Any, TypeVar
-
-Jitted = TypeVar("Jitted")
+from typing import Any
 
 _MAPS, _LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _FULL = 0.7  # the fraction of the limit at which to clear; the rest is room for the next fit
 _OWN: list[Any] = []
 
 
-def droppable(function: Jitted) -> Jitted:
+def droppable[Jitted](function: Jitted) -> Jitted:
     """Let `make_room` drop the programs of this jitted function."""
     _OWN.append(function)
     return function

@@ -1,7 +1,6 @@
 """Process rows in equal chunks, so that intermediate arrays stay small enough for the CPU cache."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,6 @@ from jdbn.core import machine
 from jdbn.core.numerics import even_parts
 from jdbn.core.tree import take
 from jdbn.core.types import PyTree
-
-T = TypeVar("T")
 
 ROWS = 4096  # the default chunk size: a layer of 64 units then takes 1 MB in float32
 _ACCELERATOR_ROWS = 2**16  # there each chunk costs launches, and this many rows fill the device
@@ -33,14 +30,14 @@ def split(arrays: PyTree, most: int | None = None) -> PyTree:
     return jax.tree.map(reshape, arrays)
 
 
-def each(function: Callable[[PyTree], T], chunks: PyTree) -> T:
+def each[T](function: Callable[[PyTree], T], chunks: PyTree) -> T:
     """Apply `function` to each chunk and stack the results. A single chunk compiles no loop."""
     if _count(chunks) > 1:
         return lax.map(function, chunks)
     return jax.tree.map(lambda leaf: leaf[None], function(take(chunks, 0)))
 
 
-def total(term: Callable[[PyTree], T], chunks: PyTree, initial: T | None = None) -> T:
+def total[T](term: Callable[[PyTree], T], chunks: PyTree, initial: T | None = None) -> T:
     """Sum `term(chunk)` over the leading axis of `chunks`, starting from `initial` or from zero."""
     if initial is None and _count(chunks) == 1:
         return term(take(chunks, 0))

@@ -11,7 +11,6 @@ The factorisations here work around two problems on a CPU:
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import chex
 import jax
@@ -21,8 +20,6 @@ from jax.scipy.linalg import solve_triangular
 
 from jdbn.core.numerics import ceil_div, even_parts, even_slices
 from jdbn.core.promotion import standard_promotion
-
-T = TypeVar("T")
 
 _LAPACK_ROWS = 31  # the largest matrix that OpenBLAS factors on a single thread
 _LARGEST_BLOCKED = 1536  # blocking does extra arithmetic, so larger matrices go to LAPACK whole
@@ -55,7 +52,7 @@ def _at_full_precision(product: Callable[..., Array], a: Array, b: Array) -> Arr
     return highest(a, b)
 
 
-def _unbatched_on_cpu(function: Callable[[Array], T]) -> Callable[[Array], T]:
+def _unbatched_on_cpu[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
     """Make `vmap(function)` loop over the matrices on a CPU, and batch them on other devices."""
     function = standard_promotion(function)  # vmap may trace it after jdbn has returned
     wrapped = jax.custom_batching.custom_vmap(function)

@@ -3,13 +3,13 @@
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 
 from jdbn.core.numerics import ceil_div
 
-Device: TypeAlias = Any  # `jax.Device` comes from a C extension, and type checkers cannot use it
+type Device = Any  # `jax.Device` comes from a C extension, and type checkers cannot use it
 
 # Linux reports a container's limits in these files: first for cgroups v2, then for cgroups v1.
 CGROUP = Path("/sys/fs/cgroup")

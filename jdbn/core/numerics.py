@@ -4,13 +4,10 @@ Those that a fit calls many times are jitted, so that each is traced and lowered
 """
 
 from itertools import pairwise
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-Integer = TypeVar("Integer", int, Array)
 
 _WEIGHT_CAP = 10.0  # in units of the geometric mean: high enough to spare most bootstrap weights
 
@@ -75,7 +72,7 @@ def _(size: int, batched: list[bool], counts: Array) -> tuple[Array, bool]:
     return largest_in_batch(counts.max(0, initial=0)), False
 
 
-def ceil_div(count: Integer, size: int) -> Integer:
+def ceil_div[Integer: (int, Array)](count: Integer, size: int) -> Integer:
     """`count / size`, rounded up."""
     return -(-count // size)
 

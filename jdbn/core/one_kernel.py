@@ -6,7 +6,7 @@ would hand some operation to a library, so the attribute is set only where none 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 from jax import lax
@@ -18,10 +18,8 @@ from jdbn.core.machine import on_accelerator
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import PyTree
 
-T = TypeVar("T")
-
 # The versions of jax on which the tests pass: check before adding one.
-CHECKED = jax.__version_info__[:2] in {(0, 10), (0, 11), (0, 12)}
+CHECKED = jax.__version_info__[:2] in {(0, 11), (0, 12)}
 _LIBRARY_REDUCTION = 4096  # entries from which XLA hands a reduction to a library
 _LARGEST_ARRAY = 2**17  # entries: beyond it, the launches cost little beside the arithmetic
 
@@ -43,12 +41,12 @@ def available() -> bool:
     return alone and CHECKED
 
 
-def mark(results: T) -> T:
+def mark[T](results: T) -> T:
     """Set the attribute on the jitted call that gave `results`, with no check that it is safe."""
     return cast(T, set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false"))
 
 
-def in_one_kernel(function: Callable[..., T], *arguments: PyTree) -> T:
+def in_one_kernel[T](function: Callable[..., T], *arguments: PyTree) -> T:
     """Compute `function(*arguments)`, as one kernel if it is small enough and that is `available`.
 
     Under `vmap` and derivatives it is compiled as usual, since those make other operations of it.
@@ -74,7 +72,7 @@ def in_one_kernel(function: Callable[..., T], *arguments: PyTree) -> T:
     return fast(*leaves)
 
 
-def _untransformed(fast: Callable[..., T], plain: Callable[..., T]) -> Callable[..., T]:
+def _untransformed[T](fast: Callable[..., T], plain: Callable[..., T]) -> Callable[..., T]:
     """`fast`, except that `vmap` and derivatives transform `plain` in its place."""
     unbatched = jax.custom_batching.custom_vmap(fast)
     result = jax.custom_jvp(lambda *arrays: unbatched(*arrays))

@@ -6,15 +6,14 @@ who forbids that with `jax_numpy_rank_promotion` or `jax_numpy_dtype_promotion`.
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec
 
 import jax
 
 P = ParamSpec("P")
-T = TypeVar("T")
 
 
-def standard_promotion(function: Callable[P, T]) -> Callable[P, T]:
+def standard_promotion[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Run `function` under JAX's default promotion rules, then restore the caller's rules."""
 
     @wraps(function)

@@ -1,7 +1,6 @@
 """Store a learning rate in a config, whether it is a number or an optax schedule."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from jax.typing import ArrayLike
 
@@ -9,7 +8,7 @@ from jdbn.core import checks
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Scalar
 
-Rate: TypeAlias = Scalar | Callable[..., ArrayLike]
+type Rate = Scalar | Callable[..., ArrayLike]
 """A learning rate, or a schedule that maps the step number to one."""
 
 

@@ -5,16 +5,12 @@ run in NumPy, since JAX would compile each of them anew for every length. Traced
 they are: the caller's own program is compiled for their shapes in any case.
 """
 
-from typing import TypeVar
-
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 
 from jdbn.core import checks
 from jdbn.core.numerics import ceil_div
-
-T = TypeVar("T")
 
 _SMALLEST = 64  # below this many rows, a call's time is nearly all overhead
 _DOUBLING = 1024  # up to here, twice the rows cost milliseconds, and a compilation costs seconds
@@ -42,7 +38,7 @@ def worth_padding(table: jax.Array) -> bool:
     return not isinstance(table, jax.Array) or len(table.devices()) == 1
 
 
-def padded(tree: T, fill: ArrayLike = 0, length: int | None = None) -> T:
+def padded[T](tree: T, fill: ArrayLike = 0, length: int | None = None) -> T:
     """Each concrete array with rows of `fill` at its end, up to `length` or else its size class.
 
     If any leaf is traced, the whole tree is returned as it is.
@@ -59,7 +55,7 @@ def padded(tree: T, fill: ArrayLike = 0, length: int | None = None) -> T:
     return tree if checks.traced(tree) else jax.tree.map(pad, tree)
 
 
-def unpadded(tree: T, rows: int) -> T:
+def unpadded[T](tree: T, rows: int) -> T:
     """The first `rows` rows of each array of results."""
 
     def cut(array: jax.Array) -> jax.Array:

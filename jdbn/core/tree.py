@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,6 @@ from jax.core import Tracer
 from jax.typing import ArrayLike, DTypeLike
 
 from jdbn.core.types import PyTree
-
-T = TypeVar("T")
 
 CLASSES: dict[str, type] = {}
 """Every `pytree` class, under the name that a saved file holds."""
@@ -40,7 +38,7 @@ def static(default: object = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
-def is_static(field: dataclasses.Field[T]) -> bool:
+def is_static[T](field: dataclasses.Field[T]) -> bool:
     """Whether `field` was declared with `static`."""
     return field.metadata.get("static", False)
 
@@ -51,7 +49,7 @@ def saved_name(cls: type) -> str:
     return cls.__name__ if built_in else f"{cls.__module__}.{cls.__qualname__}"
 
 
-def assemble(cls: type[T], fields: Iterable[tuple[str, object]]) -> T:
+def assemble[T](cls: type[T], fields: Iterable[tuple[str, object]]) -> T:
     """Build an instance without `__init__`, whose checks would reject JAX's placeholder leaves."""
     instance = object.__new__(cls)
     vars(instance).update(fields)
@@ -59,7 +57,7 @@ def assemble(cls: type[T], fields: Iterable[tuple[str, object]]) -> T:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass that JAX can transform and `jdbn.save` can store.
 
     Fields are pytree children unless declared with `static`. Changing a number such as a learning
@@ -105,17 +103,17 @@ def pytree(cls: type[T]) -> type[T]:
     return cls
 
 
-def select(condition: ArrayLike, chosen: T, otherwise: T) -> T:
+def select[T](condition: ArrayLike, chosen: T, otherwise: T) -> T:
     """Apply `jnp.where` leaf by leaf to two trees with the same structure."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
-def take(tree: T, index: ArrayLike | slice | tuple[object, ...]) -> T:
+def take[T](tree: T, index: ArrayLike | slice | tuple[object, ...]) -> T:
     """Index the leading axis of every leaf, for example to pick one member of a batch."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
-def cast(tree: T, dtype: DTypeLike) -> T:
+def cast[T](tree: T, dtype: DTypeLike) -> T:
     """Convert every leaf to an array of `dtype`."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
 

@@ -5,7 +5,7 @@ array counts as a frame too. Only pandas and the libraries that copy its API hav
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     import pandas
 
 Names = tuple[str, ...]
-T = TypeVar("T")
 
 
 def values(value: object) -> np.ndarray | None:
@@ -46,7 +45,7 @@ def row_labels(value: object) -> "pandas.Index | None":
     return None if wrapped is None else nw.maybe_get_index(wrapped)
 
 
-def in_order(name: str, value: T, wanted: Names | None) -> T:
+def in_order[T](name: str, value: T, wanted: Names | None) -> T:
     """Reorder a frame's columns to `wanted`. If either has no names, return `value` unchanged."""
     names = column_names(value) if wanted else None
     if not wanted or not names or names == wanted:
@@ -57,7 +56,7 @@ def in_order(name: str, value: T, wanted: Names | None) -> T:
     return cast(nw.DataFrame, _as_narwhals(value))[:, order].to_native()
 
 
-def row_in_order(name: str, row: T, wanted: Names | None) -> T:
+def row_in_order[T](name: str, row: T, wanted: Names | None) -> T:
     """Reorder one labelled row of a frame to `wanted`. Return any other row unchanged."""
     labels = row_labels(row) if wanted else None
     if not wanted or labels is None:

@@ -1,7 +1,7 @@
 """Readers: they check the arguments of `jdbn.fit`, and gather them as `Data`."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, TypeGuard, cast
+from typing import Any, Protocol, TypeGuard, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +17,7 @@ from jdbn.data.schema import Schema
 
 _MOST_CLASSES = 30_000  # the largest image sets have about 22,000
 
-Validation: TypeAlias = float | Table | tuple[Table | None, Table] | None
+type Validation = float | Table | tuple[Table | None, Table] | None
 """The rows that choose when to stop: a fraction, a row mask, `(x, y)`, or False for none."""
 
 

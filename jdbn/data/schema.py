@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and how later data is matched to them."""
 
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 from jax import Array
@@ -9,8 +9,6 @@ from jdbn.core.tree import pytree, static
 from jdbn.core.types import Table, Values
 from jdbn.data import frames
 from jdbn.data.convert import numeric, shape, table
-
-ValuesT = TypeVar("ValuesT", Array, np.ndarray)
 
 
 class Predictor(Protocol):
@@ -78,6 +76,6 @@ class Schema:
         found = shape("x", x)
         return found == () or (self.inputs > 1 and found == (self.inputs,))
 
-    def shaped(self, outputs: ValuesT) -> ValuesT:
+    def shaped[ValuesT: (Array, np.ndarray)](self, outputs: ValuesT) -> ValuesT:
         """Outputs of shape (..., outputs), shaped like the y of training."""
         return outputs[..., 0] if self.flat else outputs

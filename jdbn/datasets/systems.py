@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,8 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from jdbn.core import checks
 from jdbn.data import convert
 from jdbn.datasets.split import Split, split_rows
-
-State = TypeVar("State", float, np.ndarray)
 
 # Runge-Kutta steps for each sample. The systems are chaotic, so changing it changes the data.
 _STEPS = 10
@@ -125,7 +122,9 @@ def _drive_plant(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([y[1:-1], y[:-2], u]), y[2:]
 
 
-def _runge_kutta(derivative: Callable[[State], State], state: State, step: float) -> State:
+def _runge_kutta[State: (float, np.ndarray)](
+    derivative: Callable[[State], State], state: State, step: float
+) -> State:
     """One step of the classical fourth-order Runge-Kutta method."""
     k1 = derivative(state)
     k2 = derivative(state + step / 2 * k1)
@@ -134,7 +133,7 @@ def _runge_kutta(derivative: Callable[[State], State], state: State, step: float
     return state + step / 6 * (k1 + 2 * (k2 + k3) + k4)
 
 
-def _integrate(
+def _integrate[State: (float, np.ndarray)](
     derivative: Callable[[State], State], state: State, period: float, samples: int
 ) -> np.ndarray:
     """The state at `samples` times that are `period` apart, starting with `state` itself."""

@@ -1,7 +1,7 @@
 """Cross-validation that adds folds until the held-out rows are enough for the gate to decide."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,8 @@ from jdbn.dbn import gate
 _MOST_FOLDS = 6  # at the default fraction, these hold out every row once
 _LAST = 0.75  # a fold that would take this share of the rows that are left takes them all
 
-T = TypeVar("T")
 
-
-class Trial(NamedTuple, Generic[T]):
+class Trial[T](NamedTuple):
     """A fit, with its outputs and its baseline's from before either saw the validation rows."""
 
     fit: T
@@ -36,7 +34,7 @@ class _State(NamedTuple):
     gain: Array  # of the fit in `pooled` over its baseline
 
 
-def cross_validated(
+def cross_validated[T](
     key: Array, attempt: Callable[[Data], Trial[T]], data: Data, inliers: Array
 ) -> tuple[Trial[T], Data]:
     """`attempt` on the split of `data`, and on further ones until the gate's verdict is settled.

@@ -7,7 +7,7 @@ Reference: Hockney and Jesshope (1981), "Parallel Computers".
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from jax import Array, lax
 from jdbn.core.numerics import reciprocal
 from jdbn.core.tree import take
 from jdbn.emd.knots import Knot, hermite, span
-
-T = TypeVar("T")
 
 
 class Equations(NamedTuple):
@@ -50,7 +48,7 @@ def _pack(slots: Knot, row: Array) -> Knot:
     return Knot(jnp.where(source >= 0, time, -1), value)
 
 
-def _rows(tree: T, index: Array) -> T:
+def _rows[T](tree: T, index: Array) -> T:
     """`leaf[index[i, j], j]` for each leaf."""
     return jax.tree.map(lambda leaf: jnp.take_along_axis(leaf, index, 0, mode="clip"), tree)
 

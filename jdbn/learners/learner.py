@@ -1,7 +1,7 @@
 """The contract of a learner: all that the library asks of a config."""
 
 from enum import IntEnum
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from jax import Array
 
@@ -12,9 +12,6 @@ from jdbn.data.dataset import Data
 from jdbn.data.losses import Loss
 from jdbn.data.reader import Reader, TableReader
 from jdbn.data.schema import Predictor
-
-ModelT = TypeVar("ModelT", covariant=True)
-InfoT = TypeVar("InfoT", covariant=True)
 
 
 class Execution(IntEnum):
@@ -34,7 +31,7 @@ class Execution(IntEnum):
     HOST = 2
 
 
-class SupportsFit(Protocol[ModelT, InfoT]):
+class SupportsFit[ModelT, InfoT](Protocol):
     """The least that a config must do. It gives `jdbn.fit` the types of its results."""
 
     def fit(self, key: Array, data: Data) -> tuple[ModelT, InfoT]:

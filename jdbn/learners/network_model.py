@@ -1,7 +1,7 @@
 """The model of a DBN or an RBF network: scaling on the way in, and y's form on the way out."""
 
 from dataclasses import replace
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -32,11 +32,8 @@ class FeedForward(Protocol):
         ...
 
 
-NetworkT = TypeVar("NetworkT", bound=FeedForward, covariant=True)
-
-
 @pytree
-class NetworkModel(Model, Generic[NetworkT]):
+class NetworkModel[NetworkT: FeedForward](Model):
     """A network in scaled units, between the scalers of its inputs and of its targets.
 
     Every leaf is a floating array, so `jax.grad` takes a whole model. Only `network.params` was

@@ -1,7 +1,7 @@
 """The one way that any learner is called, by the library and by wrappers."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,6 @@ from jdbn.data.dataset import Data
 from jdbn.learners.learner import Config, Execution, Learner, as_learner
 from jdbn.learners.model import Model, SchemaModel, with_schema
 from jdbn.rbm.precision import full_precision
-
-DataT = TypeVar("DataT", bound=Data)
 
 
 def run(
@@ -78,7 +76,7 @@ def score(model: Model, data: Data, weights: Array | None = None) -> Array:
 
 
 @jax.jit
-def split(key: Array, data: DataT) -> DataT:
+def split[DataT: Data](key: Array, data: DataT) -> DataT:
     """`data` as `run` hands it to a learner under `resplit`, for this key."""
     return data.merged().split(random.fold(key, 1)).cleared()
 

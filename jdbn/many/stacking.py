@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, Self, TypeGuard, TypeVar, runtime_checkable
+from typing import Any, Protocol, Self, TypeGuard, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,6 @@ from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import assemble, is_static
 from jdbn.rbm import CDInfo
-
-T = TypeVar("T")
-InfoT = TypeVar("InfoT")
 
 
 @runtime_checkable
@@ -37,7 +34,7 @@ class Trimmable(Protocol):
 
 
 @standard_promotion
-def stack(configs: Iterable[T]) -> T:
+def stack[T](configs: Iterable[T]) -> T:
     """One config whose leaves have a leading axis, for `jax.vmap`.
 
     Rates and penalties may differ, and so may widths and depths, which are padded to the largest.
@@ -59,7 +56,7 @@ def stack(configs: Iterable[T]) -> T:
     return jax.tree.map(_column, *aligned(configs))
 
 
-def joined(first: T, second: T) -> T | None:
+def joined[T](first: T, second: T) -> T | None:
     """`first`, padded so that it stacks with `second`, or None if no padding does that."""
     try:
         return aligned([first, second])[0]
@@ -93,7 +90,7 @@ def aligned(nodes: list[Any], path: str = "config") -> list[Any]:
 
 
 @standard_promotion
-def trim(model: T) -> T:
+def trim[T](model: T) -> T:
     """One member of a stacked fit without its padding. It predicts the same.
 
     Args:
@@ -123,7 +120,7 @@ def is_pretraining(node: object) -> TypeGuard[tuple[CDInfo, ...]]:
     return type(node) is tuple and bool(node) and isinstance(node[0], CDInfo)
 
 
-def trim_fit(model: T, info: InfoT, depth: int) -> tuple[T, InfoT]:
+def trim_fit[T, InfoT](model: T, info: InfoT, depth: int) -> tuple[T, InfoT]:
     """A padded fit as an ordinary model of `depth` layers, with no info of absent ones."""
     model, info = jax.device_get((model, info))  # in JAX, each slice would compile
     info = jax.tree.map(

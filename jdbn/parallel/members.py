@@ -1,7 +1,7 @@
 """The one form in which several models, or their infos, are held."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,9 @@ from jax import Array, lax
 
 from jdbn.core.tree import pytree, take
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 
 @pytree
-class Members(Generic[T]):
+class Members[T]:
     """A sequence of pytrees, such as the models of an ensemble, stored as stacked groups.
 
     Members of one shape form one group, and `jax.vmap` can then map over them. Any other attribute
@@ -67,7 +64,7 @@ class Members(Generic[T]):
         raise AttributeError(f"the members differ in shape: pick one, as in members[0].{name}")
 
 
-def each(function: Callable[..., R], members: object, *batches: object) -> R:
+def each[R](function: Callable[..., R], members: object, *batches: object) -> R:
     """`function` of each member in turn, within one compiled program.
 
     Args:
@@ -105,7 +102,7 @@ def member(members: object, index: int | Array) -> Any:
     return Members.of(members)[index]
 
 
-def joined(batches: list[R]) -> R:
+def joined[R](batches: list[R]) -> R:
     """Batches of one tree structure as one batch."""
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), *batches)
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,13 +22,11 @@ from jdbn.core import caches, checks, machine
 from jdbn.core.numerics import ceil_div
 from jdbn.core.tree import take
 
-T = TypeVar("T")
-
 _CHUNK_SECONDS = 2.0  # threads hand over their results this often, so a kill loses little
 _SERIAL_CHUNK = 8  # members for each CPU device in a chunk: enough to hide the cost of a call
 
 
-def map(
+def map[T](
     function: Callable[..., T],
     members: object,
     *shared: object,
@@ -66,7 +64,7 @@ def map(
 
 
 @dataclass(frozen=True)
-class _Batched(Generic[T]):
+class _Batched[T]:
     """`function` under `vmap`. Equal wrappers share a compilation, as fresh closures would not."""
 
     function: Callable[..., T]
@@ -75,7 +73,7 @@ class _Batched(Generic[T]):
         return _together(self.function, True, members, shared)
 
 
-class Runner(Generic[T]):
+class Runner[T]:
     """`function`, compiled for these members. `chunks` runs it.
 
     Args:
@@ -179,7 +177,7 @@ class Runner(Generic[T]):
             pool.shutdown(cancel_futures=True)
 
 
-def _together(function: Callable[..., T], vectorise: bool, members: object, shared: tuple) -> T:
+def _together[T](function: Callable[..., T], vectorise: bool, members: object, shared: tuple) -> T:
     def one(member: object) -> T:
         return function(member, *shared)
 
@@ -188,13 +186,13 @@ def _together(function: Callable[..., T], vectorise: bool, members: object, shar
 
 @caches.droppable
 @partial(jax.jit, static_argnums=0)
-def _alone(function: Callable[..., T], member: object, shared: tuple) -> T:
+def _alone[T](function: Callable[..., T], member: object, shared: tuple) -> T:
     return function(member, *shared)
 
 
 @caches.droppable
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _spread(
+def _spread[T](
     function: Callable[..., T], vectorise: bool, mesh: Mesh, members: object, shared: tuple
 ) -> T:
     """Each device runs its share of the members, and then every process holds all the results."""
@@ -204,7 +202,7 @@ def _spread(
     return lax.with_sharding_constraint(run(members, shared), NamedSharding(mesh, whole))
 
 
-def _same(tree: T) -> T:
+def _same[T](tree: T) -> T:
     return tree
 
 
@@ -213,7 +211,7 @@ def _no_mesh() -> AbstractContextManager[object]:
     return jax.set_mesh(None)
 
 
-def _as_numpy(tree: T) -> T:
+def _as_numpy[T](tree: T) -> T:
     """Leaves as NumPy arrays, which index cheaply, and keys that no device or mesh holds."""
 
     def leaf(value: jax.Array) -> object:

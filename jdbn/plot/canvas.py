@@ -1,7 +1,7 @@
 """Helpers that the plots share: figures, axes, and checks on their arguments."""
 
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib import pyplot, ticker
@@ -10,8 +10,6 @@ from matplotlib.figure import Figure, SubFigure
 
 from jdbn.data import convert
 
-FigureT = TypeVar("FigureT", bound=Figure | SubFigure)
-
 Style = dict[str, Any]
 """Keyword arguments for a matplotlib artist."""
 
@@ -19,7 +17,9 @@ PLAIN_TEXT: Style = {"parse_math": False, "usetex": False}
 """Text options for names that users supply, so that `$` does not start mathematics."""
 
 
-def figure_or_new(figure: FigureT | None, width: float, height: float) -> FigureT | Figure:
+def figure_or_new[FigureT: Figure | SubFigure](
+    figure: FigureT | None, width: float, height: float
+) -> FigureT | Figure:
     """`figure`, or a new one of this size in inches."""
     if figure is None:
         return pyplot.figure(figsize=(width, height), layout="constrained")

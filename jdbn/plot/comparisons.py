@@ -3,7 +3,7 @@
 import textwrap
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from jdbn.core import checks
 from jdbn.core.info import Info
@@ -11,7 +11,6 @@ from jdbn.core.types import Table
 from jdbn.many.sweeps import SweepResult
 from jdbn.plot.canvas import (
     PLAIN_TEXT,
-    FigureT,
     error_scale,
     figure_or_new,
     find_info,
@@ -21,7 +20,7 @@ from jdbn.plot.canvas import (
 from jdbn.search import SearchInfo
 
 
-def sweep(
+def sweep[FigureT: Figure | SubFigure](
     result: SweepResult,
     scores: Table | None = None,
     *,
@@ -69,7 +68,9 @@ def sweep(
     return canvas
 
 
-def search(info: Info, *, figure: FigureT | None = None) -> FigureT | Figure:
+def search[FigureT: Figure | SubFigure](
+    info: Info, *, figure: FigureT | None = None
+) -> FigureT | Figure:
     """Plot a search's scores, in the order of trial and against the number of hidden units.
 
     A ring marks the structure that was chosen.

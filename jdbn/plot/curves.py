@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from numpy.typing import ArrayLike
 
 from jdbn.core.info import Info
@@ -17,7 +17,6 @@ from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.emd import Parts
 from jdbn.plot.canvas import (
     PLAIN_TEXT,
-    FigureT,
     Style,
     error_scale,
     figure_or_new,
@@ -34,7 +33,9 @@ _REFERENCE_LINE: Style = {
 _MOST_OUTPUTS = 12  # each output gets its own panels, and more would not fit on a page
 
 
-def fit(y: Table, predicted: Table, *, figure: FigureT | None = None) -> FigureT | Figure:
+def fit[FigureT: Figure | SubFigure](
+    y: Table, predicted: Table, *, figure: FigureT | None = None
+) -> FigureT | Figure:
     """Plot predictions against y, and residuals against predictions, for each output.
 
     Args:
@@ -63,7 +64,7 @@ def fit(y: Table, predicted: Table, *, figure: FigureT | None = None) -> FigureT
     return canvas
 
 
-def series(
+def series[FigureT: Figure | SubFigure](
     y: Table, predicted: Table, *, time: ArrayLike | None = None, figure: FigureT | None = None
 ) -> FigureT | Figure:
     """Plot a series and its predictions against time, above their residuals. NaN leaves a gap.
@@ -104,7 +105,9 @@ def series(
     return canvas
 
 
-def training(info: Info, *, figure: FigureT | None = None) -> FigureT | Figure:
+def training[FigureT: Figure | SubFigure](
+    info: Info, *, figure: FigureT | None = None
+) -> FigureT | Figure:
     """Plot the error at each step of pre-training and of fine-tuning.
 
     Args:
@@ -143,7 +146,9 @@ def training(info: Info, *, figure: FigureT | None = None) -> FigureT | Figure:
     return canvas
 
 
-def modes(parts: Parts, *, figure: FigureT | None = None) -> FigureT | Figure:
+def modes[FigureT: Figure | SubFigure](
+    parts: Parts, *, figure: FigureT | None = None
+) -> FigureT | Figure:
     """Plot a signal, each mode of its empirical mode decomposition, and the residue.
 
     Args:
@@ -199,7 +204,7 @@ def _title(name: object, actual: np.ndarray, estimate: np.ndarray) -> str:
 def _mark_isolated_points(*panels: Axes) -> None:
     """Put a marker on each value that lies between two gaps, since no line segment shows it."""
     for line in (line for axes in panels for line in axes.lines):
-        known = np.pad(np.isfinite(line.get_ydata()), 1)
+        known = np.pad(np.isfinite(np.asarray(line.get_ydata())), 1)
         isolated = known[1:-1] & ~known[:-2] & ~known[2:]
         if isolated.any():
             line.set(marker=".", markevery=isolated)

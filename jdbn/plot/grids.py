@@ -6,20 +6,20 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.numerics import ceil_div
 from jdbn.core.types import Table, Values
-from jdbn.plot.canvas import PLAIN_TEXT, FigureT, figure_or_new, find_info, floats
+from jdbn.plot.canvas import PLAIN_TEXT, figure_or_new, find_info, floats
 from jdbn.rbm import RBM, RBMStack
 from jdbn.selection import SelectionInfo
 
 _MOST_NAMES = 60  # more tick labels than this would overlap, so only every k-th is then shown
 
 
-def mic(
+def mic[FigureT: Figure | SubFigure](
     scores: Table | Info, names: Iterable[object] | None = None, *, figure: FigureT | None = None
 ) -> FigureT | Figure:
     """Plot the MIC between each pair of inputs as a heat map.
@@ -60,7 +60,7 @@ def mic(
     return canvas
 
 
-def images(
+def images[FigureT: Figure | SubFigure](
     rows: Table,
     shape: Sequence[int] | None = None,
     *,
@@ -85,7 +85,7 @@ def images(
     return _mosaic(tiles, figure, "gray_r")
 
 
-def filters(
+def filters[FigureT: Figure | SubFigure](
     model: object,
     shape: Sequence[int] | None = None,
     *,
@@ -153,7 +153,7 @@ def _tiles(rows: np.ndarray, shape: Sequence[int] | None, most: int) -> np.ndarr
     return rows.reshape(-1, *shape)
 
 
-def _mosaic(
+def _mosaic[FigureT: Figure | SubFigure](
     tiles: np.ndarray, figure: FigureT | None, colours: str, limit: float | None = None
 ) -> FigureT | Figure:
     """Draw the tiles as one image, about four times as wide as it is high, with lines between.

@@ -1,7 +1,7 @@
 """Checked training rows with their weights, and sums over them that need little memory."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -15,8 +15,6 @@ from jdbn.core.types import Table
 from jdbn.data import convert, frames
 from jdbn.data.schema import Schema
 from jdbn.pls.in_place import InPlace, window
-
-T = TypeVar("T")
 
 _CHUNK_ENTRIES = 2**19  # 2 MB in float32, so that a chunk stays in the CPU cache
 _MIN_CHUNK_ROWS = 2048  # keeps a wide table's matrix products large enough to run at full speed
@@ -85,7 +83,7 @@ def checked_rows(x: Array, y: Array, weights: Array | None) -> Rows:
     return Rows(x, y, weights)
 
 
-def sum_over_rows(term: Callable[[Rows], T], rows: Rows) -> T:
+def sum_over_rows[T](term: Callable[[Rows], T], rows: Rows) -> T:
     """Compute `term(rows)` chunk by chunk, for a `term` that is a sum over rows.
 
     The chunks are windows into the table, since `chunks.split` would copy all of it to pad it.

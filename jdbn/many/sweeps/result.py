@@ -88,7 +88,7 @@ class SweepResult:
         ):
             score = self._score or self._default_score(config, models.flat[0], x, y)
             scores.append(measured(score, models, ok, x, y))
-        return np.mean(scores, -1)
+        return np.array(scores).mean(-1)
 
     def table(self, scores: Table | None = None, *, latex: bool = False) -> str:
         """Each config's median and spread over seeds, in Markdown or as a LaTeX tabular.

@@ -1,7 +1,6 @@
 """Feeding a model its own outputs."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +9,6 @@ from jax.tree_util import Partial
 
 from jdbn.core import chunks
 from jdbn.core.one_kernel import in_one_kernel
-
-T = TypeVar("T")
 
 _BLOCK = 256  # steps in one kernel: its launch then costs little, and its arrays are still small
 
@@ -74,7 +71,7 @@ def pushed(latest: Array, past: Array) -> Array:
     return jnp.concatenate([latest[:, None], past], 1)[:, :-1]
 
 
-def windows(rows: T, horizon: int) -> T:
+def windows[T](rows: T, horizon: int) -> T:
     """Each array's rows cut into consecutive runs, (steps, runs, ...), with zeros at the end."""
 
     def cut(array: Array) -> Array:
