@@ -4,7 +4,7 @@ import importlib
 import typing
 
 from jdbn import datasets, emd, parallel, pls, random, rbf, rbm, recipes, search, selection, series
-from jdbn.api import features, fit, predict, predict_proba, predict_std
+from jdbn.api import features, fit, novelty, predict, predict_interval, predict_proba, predict_std
 from jdbn.core.checks import FitError
 from jdbn.core.info import Info
 from jdbn.core.tree import pytree, static
@@ -12,6 +12,7 @@ from jdbn.data.dataset import Data
 from jdbn.data.losses import CrossEntropy, Huber, Loss, Quantile, Squared
 from jdbn.dbn.augment import LWDA
 from jdbn.dbn.config import DBN
+from jdbn.dbn.encode import Bins
 from jdbn.dbn.finetune.backprop import Backprop
 from jdbn.dbn.finetune.frozen import FrozenPLSR
 from jdbn.dbn.finetune.lm import LM
@@ -20,14 +21,17 @@ from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.dbn.pretrain import FanIn, Glorot
 from jdbn.dbn.stack import train_stack
 from jdbn.learners.learner import Execution, Learner
+from jdbn.learners.linear_config import Linear
 from jdbn.learners.model import Model, WrapperModel
 from jdbn.learners.network import Layer, Network
 from jdbn.learners.running import run
 from jdbn.learners.storage import load, save
 from jdbn.learners.wrapper import Wrapper, with_settings
+from jdbn.many.blend import Blend
 from jdbn.many.ensemble import Ensemble
 from jdbn.many.stacking import stack, trim
 from jdbn.many.sweeps import SweepResult, sweep
+from jdbn.online import update
 from jdbn.rbf.config import RBF
 from jdbn.rbm import CD
 from jdbn.series import NARX
@@ -45,6 +49,8 @@ __all__ = [
     "PLSR",
     "RBF",
     "Backprop",
+    "Bins",
+    "Blend",
     "CrossEntropy",
     "Data",
     "Ensemble",
@@ -58,6 +64,7 @@ __all__ = [
     "Info",
     "Layer",
     "Learner",
+    "Linear",
     "Loss",
     "Model",
     "Network",
@@ -72,9 +79,11 @@ __all__ = [
     "features",
     "fit",
     "load",
+    "novelty",
     "parallel",
     "pls",
     "predict",
+    "predict_interval",
     "predict_proba",
     "predict_std",
     "pytree",
@@ -92,6 +101,7 @@ __all__ = [
     "sweep",
     "train_stack",
     "trim",
+    "update",
     "with_settings",
 ]
 

@@ -1,5 +1,6 @@
 """The functions that users call on any learner and any model."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, cast
 
@@ -10,12 +11,13 @@ from jax import Array
 from jdbn.core import checks, sizes
 from jdbn.core.progress import shown
 from jdbn.core.promotion import standard_promotion
-from jdbn.core.types import Table
+from jdbn.core.types import Scalar, Table
 from jdbn.data import convert, frames
 from jdbn.data.dataset import VALIDATION
 from jdbn.data.reader import Validation
 from jdbn.data.schema import Predictor
 from jdbn.dbn.config import DBN
+from jdbn.learners.intervals import LEVELS
 from jdbn.learners.learner import SupportsFit, as_learner
 from jdbn.learners.model import lacks
 from jdbn.learners.running import run
@@ -140,6 +142,67 @@ def predict_std(model: Predictor, x: Table) -> Array:
 
 
 @standard_promotion
+def predict_interval(model: Predictor, x: Table, level: Scalar = 0.9) -> tuple[Array, Array]:
+    """Conformal intervals for new targets, which are wider where the model is less sure.
+
+    They come from the residuals of the rows that training held out. They cover about `level` of new
+    rows that are drawn like those, on average over x.
+
+    Args:
+        model: A regression model.
+        x: As for `predict`.
+        level: The share of targets to cover, from 0 to 0.999.
+
+    Returns:
+        The lower and the upper ends, each shaped like the predictions.
+
+    Raises:
+        ValueError: Too few rows were held out. Under a transformation the ends are infinite.
+
+    >>> import jdbn
+    >>> x, noise = np.linspace(-3, 3, 1000), np.random.default_rng(0).normal(size=1000)
+    >>> model, _ = fit(jax.random.key(0), x, x + noise, jdbn.Linear())
+    >>> [round(float(end)) for end in predict_interval(model, 1.0, level=0.95)]
+    [-1, 3]
+    """
+    if not checks.traced(level) and not (np.ndim(level) == 0 and 0 < level <= LEVELS[-1]):
+        raise ValueError(f"level={level!r}: give one number above 0, and at most {LEVELS[-1]}")
+    if not hasattr(model, "half_width"):
+        lacks(model, "predict_interval")
+    low, high = _apply(model, _interval, x, level)
+    if not checks.traced(low) and np.isneginf(low).size and np.isneginf(low).all():
+        raise ValueError(
+            f"level={level} needs at least {np.ceil(level / (1 - level) - 1e-6):.0f} held-out rows: "
+            "fit with validation rows, or with jdbn.Blend, which holds out every row once"
+        )
+    return low, high
+
+
+@standard_promotion
+def novelty(model: Predictor, x: Table) -> Array:
+    """How far each row lies from the training rows.
+
+    It is a Mahalanobis distance among the inputs and the model's features, so it also rises when
+    each input is in range but their combination is new. 99 % of rows like those of training score
+    below one.
+
+    Args:
+        model: What `fit` returned.
+        x: As for `predict`.
+
+    Returns:
+        (rows,): about one at the edge of the training rows, and larger beyond it.
+
+    >>> import jdbn
+    >>> x = np.linspace(-3, 3, 200)
+    >>> model, _ = fit(jax.random.key(0), x, 2 * x, jdbn.Linear())
+    >>> novelty(model, [0.0, 3.0, 6.0]).round().tolist()
+    [0.0, 1.0, 2.0]
+    """
+    return _apply(model, "novelty", x)
+
+
+@standard_promotion
 def features(model: Predictor, x: Table, layer: int = -1) -> Array:
     """The activations of one hidden layer.
 
@@ -163,20 +226,28 @@ def features(model: Predictor, x: Table, layer: int = -1) -> Array:
     return layers[layer]
 
 
-def _apply(model: Predictor, method: str, x: Table) -> Any:
-    if not hasattr(model, method):
+def _interval(model: Any, x: Array, level: Scalar) -> tuple[Array, Array]:
+    centre, half = model.predict(x), model.half_width(x, level)
+    return centre - half, centre + half
+
+
+def _apply(model: Predictor, method: str | Callable[..., object], x: Table, *more: object) -> Any:
+    """One of the model's methods, or a function of the model, on the user's rows."""
+    if isinstance(method, str) and not hasattr(model, method):
         lacks(model, method)
     schema = getattr(model, "schema", None)
     table = convert.table("x", x, training=False) if schema is None else schema.check(x)
     if len(table) <= 1 or checks.traced(model) or not sizes.worth_padding(table):
-        return _call(model, method, table, schema is not None and schema.is_row(x))
+        return _call(model, method, table, schema is not None and schema.is_row(x), *more)
     # The last row is repeated, since a row of zeros may be outside a plug-in's domain.
     padded = sizes.padded(table, fill=np.asarray(table)[-1])
-    return sizes.unpadded(_call(model, method, padded, False), len(table))
+    return sizes.unpadded(_call(model, method, padded, False, *more), len(table))
 
 
 @jax.jit(static_argnums=(1, 3))
-def _call(model: Predictor, method: str, x: Array, single: bool) -> object:
+def _call(
+    model: Predictor, method: str | Callable[..., object], x: Array, single: bool, *more: object
+) -> object:
     with jax.default_matmul_precision("highest"):
-        result = getattr(model, method)(x)
+        result = getattr(model, method)(x) if isinstance(method, str) else method(model, x, *more)
     return jax.tree.map(lambda rows: rows[0], result) if single else result

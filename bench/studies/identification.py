@@ -14,7 +14,6 @@ from jdbn import DBN, LM, NARX, datasets, series
 from jdbn.datasets import Split
 
 _START = 50  # measured outputs that start a run, and are not scored
-_LINEAR = DBN(hidden=(1,), pretrain=None, finetune=None)
 
 
 def free_run_error(model: Any, test: Split) -> float:
@@ -34,7 +33,7 @@ def compare(
     configs = {
         "`NARX`": narx,
         "without `horizon`": replace(narx, horizon=None),
-        "ARX": replace(narx, config=_LINEAR, horizon=None),
+        "ARX": replace(narx, config=jdbn.Linear(), horizon=None),
     }
     if quick:  # one small shape for every study
         u, y, seeds = u[:500], y[:500], 1

@@ -47,6 +47,11 @@ def capped_weights(weights: Array) -> Array:
     return jnp.minimum(weights, _WEIGHT_CAP * typical)
 
 
+def order_statistics(x: Array, used: Array, ranks: Array) -> Array:
+    """Each column's values of these ranks among the used rows, from zero: (*ranks, columns)."""
+    return _sorted(jnp.where(used, x.T, jnp.inf)).T[ranks]
+
+
 def by_row(weights: Array, values: Array) -> Array:
     """Reshape one weight for each row so that it broadcasts against `values` (rows, ...)."""
     return weights.reshape(-1, *[1] * (values.ndim - 1))
@@ -87,3 +92,22 @@ def even_slices(count: int, parts: int) -> list[slice]:
     """The slices into which `numpy.array_split` would cut `count` items."""
     size, extra = divmod(count, parts)
     return [slice(*ends) for ends in pairwise(i * size + min(i, extra) for i in range(parts + 1))]
+
+
+def _sorted(x: Array) -> Array:
+    """Sort each row."""
+    return lax.platform_dependent(x, cpu=_sorted_bits, default=jnp.sort)
+
+
+def _sorted_bits(x: Array) -> Array:
+    """Sort floats by their bit patterns, since XLA's CPU sort is far faster on integers.
+
+    This is for the CPU only: a TPU has no 64-bit bit-cast.
+    """
+    integer = jnp.dtype(f"int{8 * x.dtype.itemsize}")
+
+    def flip(bits: Array) -> Array:
+        # The bits of negative floats sort in reverse, unless all but the sign bit are inverted.
+        return jnp.where(bits < 0, bits ^ jnp.iinfo(integer).max, bits)
+
+    return flip(jnp.sort(flip(x.view(integer)), stable=False)).view(x.dtype)

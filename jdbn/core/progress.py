@@ -4,7 +4,7 @@ The on/off switch is part of `jit`'s cache key, so a fit without a bar compiles 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,11 @@ def shown() -> Iterator[None]:
             jax.effects_barrier()
         finally:
             _BARS[:] = [other for other in _BARS if other is not bar]
+
+
+def hidden() -> AbstractContextManager[object]:
+    """A context whose loops report nothing, for a learner that counts larger steps itself."""
+    return _ENABLED(False)
 
 
 def tick(stage: str, done: Array, total: int) -> None:

@@ -211,6 +211,20 @@ class CrossEntropy(Loss):
         return slope / prior, jnp.log(prior) - slope
 
 
+def require_suitable(loss: Loss | None, classes: int | None) -> None:
+    """Require None, or a `Loss` that is categorical exactly if there are classes."""
+    if loss is None:
+        return
+    checks.plug_in("loss", loss, "deviances")
+    if not isinstance(loss, Loss):
+        raise ValueError(f"loss={loss!r}: make its class a subclass of jdbn.Loss")
+    if loss.categorical != bool(classes):
+        raise ValueError(
+            f"loss={loss!r} does not go with classes={classes}: a classifier needs a categorical "
+            "loss, and a regression any other"
+        )
+
+
 def _require_positive(name: str, value: Scalar, below: float = jnp.inf) -> None:
     checks.rate(name, value, below)
     if not checks.traced(value) and not np.all(value):

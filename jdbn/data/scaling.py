@@ -5,9 +5,9 @@ from statistics import NormalDist
 import chex
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jdbn.core.numerics import average, deviation, reciprocal
+from jdbn.core.numerics import average, deviation, order_statistics, reciprocal
 from jdbn.core.tree import pytree
 from jdbn.data import outliers
 
@@ -55,7 +55,7 @@ def standard(x: Array, used: Array) -> Scaler:
     last = used.sum() - 1
     tail = jnp.minimum(jnp.ceil(_TAIL * last).astype(int), last // 3)
     ranks = jnp.stack([0, tail, last // 2, last - tail, last])
-    least, low, median, high, most = _sorted(jnp.where(used, x.T, jnp.inf))[:, ranks].T
+    least, low, median, high, most = order_statistics(x, used, ranks)
     normal_range = -2 * NormalDist().inv_cdf(_TAIL)
     noise = _RANGE_ROUNDING * jnp.finfo(x.dtype).eps * jnp.abs(median)
     whole = jnp.where(most - least > noise, most - least, 0)
@@ -91,22 +91,3 @@ def moments(x: Array, weights: Array) -> tuple[Array, Array]:
     spread = deviation(x - mean, weights)
     noise = _MEAN_ROUNDING * jnp.finfo(x.dtype).eps * jnp.abs(mean)
     return mean, jnp.where(spread > noise, spread, 0)
-
-
-def _sorted(x: Array) -> Array:
-    """Sort each row."""
-    return lax.platform_dependent(x, cpu=_sorted_bits, default=jnp.sort)
-
-
-def _sorted_bits(x: Array) -> Array:
-    """Sort floats by their bit patterns, since XLA's CPU sort is far faster on integers.
-
-    This is for the CPU only: a TPU has no 64-bit bit-cast.
-    """
-    integer = jnp.dtype(f"int{8 * x.dtype.itemsize}")
-
-    def flip(bits: Array) -> Array:
-        # The bits of negative floats sort in reverse, unless all but the sign bit are inverted.
-        return jnp.where(bits < 0, bits ^ jnp.iinfo(integer).max, bits)
-
-    return flip(jnp.sort(flip(x.view(integer)), stable=False)).view(x.dtype)

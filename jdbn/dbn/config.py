@@ -15,10 +15,12 @@ from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.tree import all_finite, pytree, select, static
 from jdbn.core.types import Values
+from jdbn.data import losses
 from jdbn.data.dataset import Data
 from jdbn.data.losses import Loss
 from jdbn.dbn import gate, starts
 from jdbn.dbn.augment import Augmentation
+from jdbn.dbn.encode import Encoding, Fitted
 from jdbn.dbn.finetune.plsr import PLSR
 from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.dbn.folds import Trial, cross_validated
@@ -26,12 +28,10 @@ from jdbn.dbn.pretrain import FanIn, Initialiser, StackConfig
 from jdbn.dbn.starts import DBNModel
 from jdbn.learners.learner import Learner
 from jdbn.learners.network import Layer, Network
+from jdbn.learners.network_model import trainable_targets
 from jdbn.learners.running import without_derivatives
 from jdbn.rbm import CD, Bernoulli, CDInfo, Gaussian, Units
 
-_LARGEST_TARGET = (
-    1e6  # in spreads: a larger one is surely an outlier, and its square could overflow
-)
 _TYPICAL_INPUTS = 16  # stands in for the number of inputs in `cost`, which is asked before any data
 
 
@@ -88,6 +88,7 @@ class DBN(Learner):
         widths: Set by `jdbn.stack`: the real widths within `hidden`, zero for an absent layer.
         loss: What fine-tuning lowers, such as `Huber()` or `Quantile(0.9)`. By default it is
             squared error, or cross-entropy for classes.
+        encode: What turns the scaled inputs into those of the network, such as `Bins(8)`, or None.
 
     >>> DBN(hidden=(32, 16), pretrain=CD(epochs=10), classes=3)
     DBN(hidden=(32, 16), pretrain=CD(), classes=3)
@@ -106,6 +107,7 @@ class DBN(Learner):
     augment: Augmentation | None = None
     widths: Values | None = None
     loss: Loss | None = None
+    encode: Encoding | None = None
 
     def __post_init__(self) -> None:
         hidden = np.atleast_1d(self.hidden)
@@ -123,29 +125,26 @@ class DBN(Learner):
         checks.plug_in("initial", self.initial, "deviation")
         if self.augment is not None:
             checks.plug_in("augment", self.augment, "augment")
-        if self.loss is not None:
-            checks.plug_in("loss", self.loss, "deviances")
-            if not isinstance(self.loss, Loss):
-                raise ValueError(f"loss={self.loss!r}: make its class a subclass of jdbn.Loss")
-            if self.loss.categorical != bool(self.classes):
-                raise ValueError(
-                    f"loss={self.loss!r} does not go with classes={self.classes}: a classifier "
-                    "needs a categorical loss, and a regression any other"
-                )
+        if self.encode is not None:
+            checks.plug_in("encode", self.encode, "fit")
+            if self.stack_config.bounds:
+                raise ValueError("encode gives unbounded features: use visible=Gaussian()")
+        losses.require_suitable(self.loss, self.classes)
 
     @classmethod
     def like(cls, model: object) -> Self:
         """The default config with the widths, skip path and units of a fitted model."""
         network = getattr(model, "network", None)
-        if not isinstance(network, Network):
+        if not isinstance(network, Network) or not network.units:
             raise ValueError(f"init is {type(model).__name__}: give a model that a DBN returned")
         hidden = tuple(layer.b.shape[-1] for layer in network.params[:-1])
-        return cls(hidden, skip=network.skip, units=network.units[0])
+        encode = None if (encoder := getattr(model, "encoder", None)) is None else Fitted(encoder)
+        return cls(hidden, skip=network.skip, units=network.units[0], encode=encode)
 
     @property
     def pads_rows(self) -> bool:
-        """Unless a fine-tuner or an augmentation of the user's does not set it."""
-        parts = self.tuners if self.augment is None else (*self.tuners, self.augment)
+        """Unless a fine-tuner, augmentation or encoding of the user's does not set it."""
+        parts = (part for part in (*self.tuners, self.augment, self.encode) if part is not None)
         return all(getattr(part, "pads_rows", False) for part in parts)
 
     @property
@@ -187,9 +186,8 @@ class DBN(Learner):
         self._require_fit(data)
         config, data = without_derivatives((self, data))
         empty = config._empty_network(data.x.dtype)
-        return config._tuned(
-            key, data, *starts.fresh(random.fold(key, 0), config.stack_config, empty, data)
-        )
+        start = starts.fresh(random.fold(key, 0), config.stack_config, config.encode, empty, data)
+        return config._tuned(key, data, *start)
 
     def resume(self, key: Array, data: Data, init: DBNModel) -> tuple[DBNModel, DBNInfo]:
         self._require_fit(data)
@@ -221,9 +219,10 @@ class DBN(Learner):
             info = DBNInfo(ok, score, jnp.array(False), empty, empty, pretraining, ())
             return model.nan_unless(ok), info
 
+        x = data.x
         data = replace(model.scaled(data, self.robust), resumed=model.network.params[-1].b.size > 0)
         if self.robust:
-            inliers &= (jnp.abs(data.y) < _LARGEST_TARGET).all(1)
+            inliers &= trainable_targets(data)
         attempt = partial(self._attempt, key, model.network)
         if data.resumed or (self.gate and self.skip):
             trial, data = cross_validated(random.fold(key, -1), attempt, data, inliers)
@@ -239,7 +238,11 @@ class DBN(Learner):
         )
         score = jnp.where(ok, data.error(outputs), jnp.inf)
         info = DBNInfo(ok, score, linear, train, validation, pretraining, trial.fit.infos)
-        return replace(model, network=network).nan_unless(ok), info
+        tuned = replace(model, network=network).calibrated(x, data, outputs, inliers)
+        if data.resumed and jax.tree.structure(tuned) == jax.tree.structure(model):
+            # A network that comes back unchanged keeps what it knew of its own training rows.
+            tuned = select((network.params[-1].w == model.network.params[-1].w).all(), model, tuned)
+        return tuned.nan_unless(ok), info
 
     def _require_fit(self, data: Data) -> None:
         if not data.y.size and self.tuners:
@@ -254,11 +257,12 @@ class DBN(Learner):
             "hidden": self.hidden == found.hidden,
             "skip": self.skip == found.skip,
             "units": type(self.units) is type(found.units),
+            "encode": (self.encode is None) == (found.encode is None),
         }
         for name in (name for name, same in agree.items() if not same):
             raise ValueError(
                 f"the config has {name}={getattr(self, name)}, but init has {getattr(found, name)}:"
-                " give the widths, skip and units that it was trained with, or no config"
+                " give the widths, skip, units and encode that it was trained with, or no config"
             )
 
     def _attempt(self, key: Array, start: Network, data: Data) -> Trial[_Tuned]:

@@ -1,10 +1,12 @@
 """What every fitted model is, and how a plug-in's model gets the schema of its data."""
 
-from typing import Any, NoReturn
+from dataclasses import replace
+from typing import Any, NoReturn, Self
 
 from jax import Array
 
 from jdbn.core.tree import pytree
+from jdbn.core.types import Scalar
 from jdbn.data.schema import Predictor, Schema
 
 
@@ -51,6 +53,18 @@ class Model:
         """Each hidden layer's activations, from the bottom up."""
         lacks(self, "features")
 
+    def half_width(self, x: Array, level: Scalar) -> Array:
+        """Half the width of the interval around `predict`, or infinity if too little is known."""
+        lacks(self, "predict_interval", ": fit its learner inside jdbn.Blend([config])")
+
+    def novelty(self, x: Array) -> Array:
+        """For each row, about one at the edge of the training rows, and more beyond it."""
+        lacks(self, "novelty", ": fit its learner inside jdbn.Blend([config])")
+
+    def updated(self, x: Array, y: Array, memory: Scalar) -> Self:
+        """The model after these rows, whose y is (rows, outputs). NaN in y marks a row to skip."""
+        lacks(self, "updated")
+
 
 class WrapperModel(Model):
     """The base of a model that changes its inputs, and hands them to another, its field `model`.
@@ -83,10 +97,19 @@ class WrapperModel(Model):
     def features(self, x: Array) -> list[Array]:
         return self._ask("features", x)
 
-    def _ask(self, method: str, x: Array) -> Any:
+    def half_width(self, x: Array, level: Scalar) -> Array:
+        return self._ask("half_width", x, level)
+
+    def novelty(self, x: Array) -> Array:
+        return self._ask("novelty", x)
+
+    def updated(self, x: Array, y: Array, memory: Scalar) -> Self:
+        return replace(self, model=self._ask("updated", x, y, memory))  # pyright: ignore[reportArgumentType]
+
+    def _ask(self, method: str, x: Array, *more: object) -> Any:
         if not hasattr(self.model, method):
             lacks(self.model, method)
-        return getattr(self.model, method)(self.transform(x))
+        return getattr(self.model, method)(self.transform(x), *more)
 
 
 @pytree
@@ -101,6 +124,10 @@ class SchemaModel(WrapperModel):
         predicted = self.model.predict(x)
         return self.schema.shaped(predicted[:, None] if predicted.ndim == 1 else predicted)
 
+    def half_width(self, x: Array, level: Scalar) -> Array:
+        """The model's half-widths, shaped like its predictions."""
+        return self.schema.shaped(super().half_width(x, level).reshape(len(x), -1))
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # copy and pickle ask an instance that has no fields yet
             raise AttributeError(name)
@@ -112,7 +139,7 @@ def with_schema(model: Any, schema: Schema) -> Model:
     return model if hasattr(model, "schema") else SchemaModel(model, schema)
 
 
-def lacks(model: object, method: str) -> NoReturn:
+def lacks(model: object, method: str, hint: str = "") -> NoReturn:
     """Raise the error for a method that `model` does not have."""
-    hint = ": fit returns (model, info)" if isinstance(model, tuple) else ""
+    hint = ": fit returns (model, info)" if isinstance(model, tuple) else hint
     raise ValueError(f"{type(model).__name__} is not a model that has {method}{hint}")

@@ -1,6 +1,7 @@
 """The feed-forward network that a stack of RBMs unrolls into. It works in scaled units."""
 
 from dataclasses import replace
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -62,15 +63,36 @@ class Network:
         """The outputs, (rows, outputs)."""
         return self.params[-1](self.layer_inputs(x)[-1])
 
+    @property
+    def head(self) -> Layer:
+        """The output layer."""
+        return self.params[-1]
+
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether the `head_inputs` end in the network's own inputs."""
+        return self.skip or len(self.params) == 1
+
+    def head_inputs(self, x: Array) -> Array:
+        """What the output layer reads."""
+        return self.layer_inputs(x)[-1]
+
+    def padding(self) -> np.ndarray:
+        """The positions of the `head_inputs` that `trimmed` removes."""
+        if self.masks is None:
+            return np.arange(0)
+        top = [mask for mask in self.masks if mask.any()][-1]
+        return np.arange(int(top.sum(-1).max()), self.masks[-1].shape[-1])
+
     def with_params(self, params: Params) -> "Network":
         """The same network with other weights."""
         return replace(self, params=params)
 
-    def with_head(self, head: Layer) -> "Network":
+    def with_head(self, head: Layer) -> Self:
         """The same network with another output layer."""
-        return self.with_params((*self.params[:-1], head))
+        return replace(self, params=(*self.params[:-1], head))
 
-    def trimmed(self) -> "Network":
+    def trimmed(self) -> Self:
         """A concrete padded network at its real size. Ensemble members keep their leading axis."""
         if self.masks is None:
             return self
@@ -86,8 +108,7 @@ class Network:
             Layer(layer.w[..., :inputs, :width], layer.b[..., :width])
             for layer, inputs, width in zip(hidden, reads, widths, strict=False)
         ]
-        padding = np.arange(widths[-1], self.masks[-1].shape[-1])
-        head = Layer(jax.device_put(np.delete(head.w, padding, -2)), head.b)
+        head = Layer(jax.device_put(np.delete(head.w, self.padding(), -2)), head.b)
 
         def cut(units: Units, mask: Array, width: int) -> Units:
             return jax.tree.map(lambda a: a[..., :width] if a.shape == mask.shape else a, units)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jdbn import parallel, random
 from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.numerics import average, deviation
 from jdbn.core.tree import pytree, static
+from jdbn.core.types import Scalar
 from jdbn.data.dataset import Data
 from jdbn.data.reader import Reader
 from jdbn.data.schema import Schema
@@ -55,6 +57,19 @@ class EnsembleModel(Model):
         """The members' standard deviation; of their probabilities, for classes."""
         each = self._probabilities(x) if self.classifies else self._predictions(x)
         return deviation(each - average(each, self.votes), self.votes)
+
+    def half_width(self, x: Array, level: Scalar) -> Array:
+        """The members' mean. Their mean prediction errs less than they do, so it is cautious."""
+        return average(
+            parallel.each(lambda one: one.half_width(x, level), self.members), self.votes
+        )
+
+    def novelty(self, x: Array) -> Array:
+        return average(parallel.each(lambda one: one.novelty(x), self.members), self.votes)
+
+    def updated(self, x: Array, y: Array, memory: Scalar) -> Self:
+        update = partial(lax.map, lambda one: one.updated(x, y, memory))
+        return replace(self, members=Members(tuple(map(update, self.members.groups))))
 
     def migrated(self) -> Self:
         """Format 1 holds a batch or a tuple, and a plug-in's models without their schema."""
@@ -151,18 +166,18 @@ class Ensemble(Wrapper):
 
 
 def fit_members(
-    fit: Callable[..., tuple[Model, Info]],
+    fit: Callable[..., tuple[object, ...]],
     count: int,
     execution: Execution,
     *shared: object,
     workers: int | None = None,
-) -> tuple[Members[Model], Members[Info]]:
-    """The models and infos of `fit(index, *shared)`: at once, or in turn if it needs the host."""
+) -> tuple[Members[Any], ...]:
+    """Each result of `fit(index, *shared)`, for all members: at once, or in turn if it needs the host."""
     if execution == Execution.HOST:
-        models, infos = zip(*(fit(index, *shared) for index in range(count)), strict=True)
+        results = zip(*(fit(index, *shared) for index in range(count)), strict=True)
     else:
-        models, infos = parallel.map(fit, jnp.arange(count), *shared, workers=workers)
-    return Members.of(models), Members.of(infos)
+        results = parallel.map(fit, jnp.arange(count), *shared, workers=workers)
+    return tuple(map(Members.of, results))
 
 
 def _member(

@@ -122,7 +122,7 @@ class RBF(Learner):
         self, data = without_derivatives((self, data))
         inputs = scaling.standard(data.x, data.refit_weights > 0)
         model, ok = NetworkModel(None, inputs, target_scaler(data), data.schema), data.ok  # pyright: ignore[reportArgumentType]
-        data = model.scaled(data, robust=False)
+        x, data = data.x, model.scaled(data, robust=False)
         widths, ridges = (jnp.array(v, data.x.dtype).ravel() for v in (self.width, self.ridge))
         unit = self._placed(key, data, jnp.maximum((inputs.scale > 0).sum(), 1))
 
@@ -145,8 +145,10 @@ class RBF(Learner):
         network = replace(network, params=Layer(heads.w[0] * gain, heads.b[0] * gain + offset))
 
         ok &= all_finite((network.params, errors)) & (widths.min() > 0)
-        score = jnp.where(ok, data.error(fitted * gain + offset), jnp.inf)
-        return replace(model, network=network).nan_unless(ok), RBFInfo(ok, score, width, ridge)
+        outputs = fitted * gain + offset
+        score = jnp.where(ok, data.error(outputs), jnp.inf)
+        model = replace(model, network=network).calibrated(x, data, outputs, data.refit_weights > 0)
+        return model.nan_unless(ok), RBFInfo(ok, score, width, ridge)
 
     def _require_fit(self, data: Data) -> None:
         if not data.y.size:

@@ -79,6 +79,8 @@ class RBFNetwork:
     mask: Array
     basis: Basis
 
+    reads_inputs = False
+
     def __call__(self, x: Array) -> Array:
         """The outputs, (rows, outputs)."""
         return self.params(self.activations(x)[-1])
@@ -87,12 +89,28 @@ class RBFNetwork:
         """The inputs, then the units' responses."""
         return [x, self.basis(squared_distances(x, self.centres) / self.widths**2) * self.mask]
 
+    @property
+    def head(self) -> Layer:
+        """The output layer."""
+        return self.params
+
+    def head_inputs(self, x: Array) -> Array:
+        """What the output layer reads."""
+        return self.activations(x)[-1]
+
+    def with_head(self, head: Layer) -> Self:
+        """The same network with another output layer."""
+        return replace(self, params=head)
+
+    def padding(self) -> np.ndarray:
+        """The units that no member of its batch uses."""
+        return np.flatnonzero(~np.reshape(self.mask, (-1, self.mask.shape[-1])).any(0))
+
     def trimmed(self) -> Self:
         """A concrete network without the units that no member of its batch uses."""
-        used = np.flatnonzero(np.reshape(self.mask, (-1, self.mask.shape[-1])).any(0))
 
         def cut(values: Array, axis: int = -1) -> Array:
-            return jax.device_put(np.take(values, used, axis))
+            return jax.device_put(np.delete(values, self.padding(), axis))
 
         head, centres = Layer(cut(self.params.w, -2), self.params.b), cut(self.centres, -2)
         return replace(

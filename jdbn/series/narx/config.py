@@ -23,6 +23,7 @@ from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.emd.configs import Decomposition
 from jdbn.learners import running
 from jdbn.learners.learner import Config, Execution
+from jdbn.learners.linear_config import Linear
 from jdbn.learners.model import Model
 from jdbn.learners.wrapper import Wrapper
 from jdbn.many.ensemble import fit_members
@@ -33,8 +34,6 @@ from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
 from jdbn.series.reading import present
 from jdbn.series.record import Record, SeriesLearner
-
-_LINEAR = DBN(hidden=(1,), pretrain=None, finetune=None)  # its gate keeps the linear start
 
 
 @pytree
@@ -132,7 +131,7 @@ class NARX(SeriesLearner, Wrapper):
         return self.lags_for(record.schema).readable(record)
 
     def linear(self) -> Self:
-        config = replace(_LINEAR, loss=self.loss)
+        config = Linear(loss=self.loss)
         return replace(self, config=config, horizon=None, decompose=None)
 
     @classmethod

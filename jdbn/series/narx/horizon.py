@@ -74,6 +74,9 @@ class FreeRuns(Problem):
                 "horizon tunes a DBN or an RBF network, or each member of an Ensemble that stands "
                 f"directly inside NARX, but the learner returned {type(model.model).__name__}"
             )
+        is_linear = isinstance(found[0].network, Network) and not found[0].network.units
+        if is_linear or found[0].encoder is not None:
+            raise ValueError("horizon takes no Linear, and no DBN with encode=: drop one of them")
         self.centre, self.y, scale = model.span.centre, record.y, found[0].targets.scale
         self.unit = jnp.where(scale > 0, scale, 1)
         free = table.weights + table.validation > 0

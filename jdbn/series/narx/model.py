@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from jdbn import parallel
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
-from jdbn.core.types import Values
+from jdbn.core.types import Scalar, Values
 from jdbn.data.box import Box
 from jdbn.data.scaling import Scaler
 from jdbn.emd.configs import Decomposition
@@ -42,7 +42,7 @@ class NARXModel(Model):
         outputs: The number and names of the outputs.
         change: Whether `model` predicts the change from the last value.
         box: The range of u in training.
-        linear: The linear model of `Lags.differenced`, which takes over as `novelty` rises.
+        linear: The linear model of `Lags.differenced`, which takes over as `strangeness` rises.
         wanders: One if the learner does well whatever the level of y, as on a trend, or else zero.
             Beyond the range of training it is then shown the lags shifted back into it.
         fallback: One if free runs use `linear`, since the learner failed its trial, or else zero.
@@ -107,10 +107,28 @@ class NARXModel(Model):
 
     def predict(self, x: Array) -> Array:
         """A soft sensor's outputs for a record of inputs; NaN until the lags exist."""
-        if self.lags.reads_y:
-            raise ValueError(NEEDS_PAST)
-        unknown = jnp.full((len(x), self.outputs.inputs), jnp.nan, x.dtype)
-        return self.schema.shaped(self.ahead(x, unknown))
+        return self.schema.shaped(self.ahead(x, self._no_y(x)))
+
+    def half_width(self, x: Array, level: Scalar) -> Array:
+        """That of a soft sensor's learner; NaN until the lags exist."""
+        return self.model.half_width(self.lags.table(*self.pasts(x, self._no_y(x))), level)
+
+    def novelty(self, x: Array) -> Array:
+        """That of a soft sensor's learner; NaN until the lags exist."""
+        return self.model.novelty(self.lags.table(*self.pasts(x, self._no_y(x))))
+
+    def updated(self, x: Array, y: Array, memory: Scalar) -> Self:
+        """The model after a stretch of the record, whose x is u."""
+        if self.decompose is not None:
+            raise ValueError("update takes no NARX with a decomposition: fit it again instead")
+        past_u, past_y = self.pasts(x, y)
+        table = self.lags.table(past_u, past_y)
+        targets = jnp.where(present(table)[:, None], y - self.base(past_y[None])[0], jnp.nan)
+        # The learner now follows y's level, so the linear model need not take over there.
+        low = jnp.fmin(self.span.centre - self.span.scale / 2, jnp.nanmin(y, 0)).astype(self.dtype)
+        high = jnp.fmax(self.span.centre + self.span.scale / 2, jnp.nanmax(y, 0)).astype(self.dtype)
+        span = Scaler(low / 2 + high / 2, high - low)
+        return replace(self, model=self.model.updated(table, targets, memory), span=span)
 
     def parts(self, past_y: Array) -> Array:
         """Each part's lags, (parts, rows, lags, outputs). They sum to the lags of y."""
@@ -153,10 +171,10 @@ class NARXModel(Model):
         room = jnp.maximum(self.span.scale - jnp.abs(last), 0)  # so that the shift has no jump
         own = learnt(jnp.where(self.wanders > 0, jnp.clip(last, -room, room) - last, 0))
         line = self.linear(self.lags.differenced(past_u, past_y))
-        share = jnp.maximum(self.novelty(past_y) * (1 - self.wanders), self.fallback * free)
+        share = jnp.maximum(self.strangeness(past_y) * (1 - self.wanders), self.fallback * free)
         return base + (own + share * (line - own)).astype(base.dtype)
 
-    def novelty(self, past_y: Array) -> Array:
+    def strangeness(self, past_y: Array) -> Array:
         """For each row, from zero to one, how surely an output has moved to a level never seen.
 
         Every lag must be outside the range of training, so a high peak is left to the learner.
@@ -228,6 +246,12 @@ class NARXModel(Model):
         finite = ((outputs > low) & (outputs < high)).all(1)
         first = jnp.append(finite, False).argmin()
         return jnp.where(jnp.arange(len(outputs))[:, None] < first, outputs, jnp.nan)
+
+    def _no_y(self, u: Array) -> Array:
+        """The unknown y of a soft sensor."""
+        if self.lags.reads_y:
+            raise ValueError(NEEDS_PAST)
+        return jnp.full((len(u), self.outputs.inputs), jnp.nan, u.dtype)
 
     def _read(self, u: Array) -> Array:
         if self.span.centre.ndim > 1:
