@@ -15,7 +15,17 @@ from jdbn.datasets.series import (
 )
 from jdbn.datasets.split import Split
 from jdbn.datasets.systems import lorenz, mackey_glass, plant
-from jdbn.datasets.tables import concrete, credit, mnist
+from jdbn.datasets.tables import (
+    concrete,
+    credit,
+    energy,
+    kin8nm,
+    mnist,
+    power,
+    water_treatment,
+    wine,
+    yacht,
+)
 
 __all__ = [
     "Gaps",
@@ -27,6 +37,8 @@ __all__ = [
     "concrete",
     "credit",
     "debutanizer",
+    "energy",
+    "kin8nm",
     "lorenz",
     "mackey_glass",
     "mnist",
@@ -34,8 +46,12 @@ __all__ = [
     "plant",
     "pm25_beijing",
     "pm25_hangzhou",
+    "power",
     "silverbox",
     "tanks",
+    "water_treatment",
     "wiener_hammerstein",
     "wind",
+    "wine",
+    "yacht",
 ]

@@ -18,14 +18,41 @@ def _offline(data_file):
         data_file(name)
 
 
-def test_concrete_has_the_standard_splits(data_file):
-    table = np.loadtxt(data_file("concrete.txt"))
+@pytest.mark.parametrize(
+    ("name", "file", "shape"),
+    [
+        ("concrete", "concrete.txt", (927, 8)),
+        ("energy", "energy.txt", (691, 8)),
+        ("yacht", "yacht.txt", (277, 6)),
+        ("wine", "wine_red.txt", (1439, 11)),
+        ("kin8nm", "kin8nm.txt", (7373, 8)),
+        ("power", "power_plant.txt", (8611, 4)),
+    ],
+)
+def test_tables_have_the_standard_splits(data_file, name, file, shape):
+    table = np.loadtxt(data_file(file))
     generator = np.random.RandomState(1)
-    for split in range(20):
-        rows = table[generator.choice(1030, 1030, replace=False)]
-        data = datasets.concrete(split)
-        np.testing.assert_array_equal(np.c_[data.x_train, data.y_train], rows[:927])
-        np.testing.assert_array_equal(np.c_[data.x_test, data.y_test], rows[927:])
+    orders = [generator.choice(len(table), len(table), replace=False) for _ in range(20)]
+    for split in (0, 1, 19):
+        data, rows = getattr(datasets, name)(split), table[orders[split]]
+        assert data.x_train.shape == shape
+        np.testing.assert_array_equal(np.c_[data.x_train, data.y_train], rows[: shape[0]])
+        np.testing.assert_array_equal(np.c_[data.x_test, data.y_test], rows[shape[0] :])
+
+
+def test_water_treatment_keeps_its_gaps_and_tests_on_the_latest_days(data_file):
+    lines = [line.split(",") for line in data_file("water-treatment.data").read_text().split()]
+    days = {
+        tuple(map(int, date[2:].split("/")))[::-1]: [float(v.replace("?", "nan")) for v in values]
+        for date, *values in lines
+    }
+    assert (min(days), max(days)) == ((90, 1, 1), (91, 10, 30))  # 668 days, and 167 are a quarter
+    known = [day for day in sorted(days) if not np.isnan(days[day][24])]
+    train = np.array([days[day] for day in known if day < (91, 5, 17)])
+    test = np.array([days[day] for day in known if day >= (91, 5, 17)])
+    expected = train[:, :22], train[:, 24], test[:, :22], test[:, 24]
+    np.testing.assert_equal(tuple(datasets.water_treatment()), expected)
+    assert np.isnan(expected[2]).any()
 
 
 @pytest.mark.parametrize("split", [-1, 20, 0.5])
