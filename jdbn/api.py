@@ -171,8 +171,9 @@ def predict_interval(model: Predictor, x: Table, level: Scalar = 0.9) -> tuple[A
         lacks(model, "predict_interval")
     low, high = _apply(model, _interval, x, level)
     if not checks.traced(low) and np.isneginf(low).size and np.isneginf(low).all():
+        needed = next(rows for rows in range(1000) if round(float(level), 6) <= rows / (rows + 1))
         raise ValueError(
-            f"level={level} needs at least {np.ceil(level / (1 - level) - 1e-6):.0f} held-out rows: "
+            f"level={level} needs at least {needed} held-out rows: "
             "fit with validation rows, or with jdbn.Blend, which holds out every row once"
         )
     return low, high

@@ -102,7 +102,7 @@ def numpy_loop(model: Any, u: np.ndarray, y_start: np.ndarray) -> Callable[[], n
 def free_run(quick: bool) -> Iterator[Row]:
     """The time of a free run of the default network, with 8 and 9 lags, beside a NumPy loop."""
     u, y, *_ = datasets.silverbox()
-    network = replace(_LINEAR, gate=False) if quick else DBN()
+    network = DBN(pretrain=None, finetune=None, gate=False) if quick else DBN()
     model, _ = jdbn.fit(jax.random.key(0), u[:5000], y[:5000], NARX(network, 8, 9))
     for steps in (400,) if quick else (400, 40_000):
         inputs, start = u[:steps, 0], y[:_START]

@@ -37,7 +37,7 @@ class Leverage:
 
     @classmethod
     def of(cls, features: Array, weights: Array, noise: Array | float) -> Self:
-        """The leverage under a unit Gaussian prior on each weight, at this variance of the noise."""
+        """The leverage under a unit Gaussian prior on each weight, at this noise variance."""
         weights = capped_weights(weights)
         centre, rows = average(features, weights), weights.sum()
         design = _design(jnp.where(weights[:, None] > 0, features, centre), centre)
@@ -53,7 +53,7 @@ class Leverage:
         return cls(centre, ridge, root, rows, order_statistics(left_out[:, None], used, rank)[0])
 
     def whitened(self, features: Array) -> Array:
-        """The design of these features, or of the leading ones, times `Rᵀ`: (rows, 1 + features)."""
+        """The design of these features, or of the leading ones, whitened: (rows, 1 + features)."""
         count = features.shape[1]
         return _design(features, self.centre[:count]) @ self.root[: count + 1, : count + 1].T
 

@@ -172,7 +172,7 @@ def fit_members(
     *shared: object,
     workers: int | None = None,
 ) -> tuple[Members[Any], ...]:
-    """Each result of `fit(index, *shared)`, for all members: at once, or in turn if it needs the host."""
+    """Each result of `fit(index, *shared)`: at once, or in turn if it needs the host."""
     if execution == Execution.HOST:
         results = zip(*(fit(index, *shared) for index in range(count)), strict=True)
     else:
