@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jdbn import api
 from jdbn.core.types import Table
-from jdbn.data import convert
+from jdbn.data import convert, frames
 from jdbn.data.dataset import VALIDATION
 from jdbn.data.reader import TableReader
 from jdbn.dbn.config import DBN
@@ -28,7 +28,8 @@ __all__ = ["DBNClassifier", "DBNRegressor"]
 # milliseconds more, and a compilation costs seconds.
 _WIDTH_CLASSES, _LEAST_DEPTH = (32, 64), 2
 _SMALL_TABLE = 5_000  # rows
-_FLOATS: Any = [np.float64, np.float32]
+# jdbn refuses NaN itself unless the learner takes gaps, and its error names the remedy.
+_NUMBERS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
 class _Estimator(BaseEstimator):
@@ -61,6 +62,18 @@ class _Estimator(BaseEstimator):
             self.config = _with_setting(config, name.split("__")[1:], nested[name])
         return self
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = getattr(self.config, "takes_gaps", False)
+        return tags
+
+    def _validated(self, x: Any, y: Any, **y_options: Any) -> tuple[Any, Any]:
+        """x and y as arrays. A frame with categories stays a frame, for the schema to encode."""
+        if not frames.has_words(x):
+            return validate_data(self, x, y, **_NUMBERS, **y_options)
+        y = validate_data(self, y=y, **y_options)  # first, since it forgets the names of x
+        return validate_data(self, x, skip_check_array=True), y
+
     def _learner(self) -> Config:
         config = DBN() if self.config is None else self.config
         if not isinstance(as_learner(config).reader, TableReader):
@@ -85,7 +98,8 @@ class _Estimator(BaseEstimator):
 
     def _apply(self, method: Callable[..., jax.Array], table: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
-        x: Any = validate_data(self, table, reset=False, dtype=_FLOATS)
+        encodes = self.model_.schema.levels is not None
+        x: Any = validate_data(self, table, reset=False, skip_check_array=encodes, **_NUMBERS)
         return np.asarray(method(self.model_, x))
 
 
@@ -110,7 +124,7 @@ class DBNRegressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Table | None = None) -> Self:
         """Fit to the rows of X, with y of shape (rows,) or (rows, outputs)."""
-        x, y = validate_data(self, X, y, dtype=_FLOATS, multi_output=True, y_numeric=True)
+        x, y = self._validated(X, y, multi_output=True, y_numeric=True)
         config = self._learner()
         if as_learner(config).classes:
             raise ValueError("config has classes: use DBNClassifier")
@@ -143,7 +157,7 @@ class DBNClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Table | None = None) -> Self:
         """Fit to the rows of X and their labels y."""
-        x, y = validate_data(self, X, y, dtype=_FLOATS)
+        x, y = self._validated(X, y)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:

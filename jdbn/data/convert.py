@@ -3,6 +3,8 @@
 Concrete values are checked in NumPy before any cast. Traced values have only their shapes checked.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -23,6 +25,7 @@ _WEIGHT_RANGE = 1e4
 _ROUNDING_LIMIT = 2e-3
 # A column that varies by less than this fraction of its size is constant but for float64 rounding.
 _CONSTANT = 1e-14
+_INPUTS = "x", "validation x", "unlabelled"  # the arguments whose gaps `jdbn.Impute` fills
 
 
 def numeric(name: str, value: Any) -> Values:
@@ -70,7 +73,13 @@ def row_count(name: str, value: object) -> int:
 
 
 def table(
-    name: str, value: object, used: ArrayLike | None = None, *, training: bool = True
+    name: str,
+    value: object,
+    used: ArrayLike | None = None,
+    *,
+    training: bool = True,
+    gaps: bool = False,
+    labels: frames.Names | None = None,
 ) -> Array:
     """Convert a user's value to a finite floating array of shape (rows, columns).
 
@@ -80,6 +89,8 @@ def table(
         used: Row weights or flags, (rows,). A row where this is zero is not checked.
         training: Also require at least one row and column, and that the cast to JAX's precision
             does not round away a column's variation.
+        gaps: Allow NaN, though not infinity.
+        labels: The columns' names for error messages, if `value` no longer has them.
 
     Returns:
         The table in the precision of `float_type`. Concrete NumPy data stays in NumPy.
@@ -101,9 +112,10 @@ def table(
         cast = array if array.dtype == dtype else array.astype(dtype)
     if not traced(array, used):
         rows = slice(None) if used is None else np.flatnonzero(np.asarray(used))
-        _require_finite(name, value, np.asarray(cast), rows)
+        label = partial(_column_label, value, labels)
+        _require_finite(name, label, np.asarray(cast), rows, gaps)
         if training and array.dtype.itemsize >= dtype.itemsize and array.dtype != dtype:
-            _require_resolution(name, value, np.asarray(array)[rows], np.asarray(cast)[rows])
+            _require_resolution(name, label, np.asarray(array)[rows], np.asarray(cast)[rows])
     return cast  # pyright: ignore[reportReturnType]  # JAX takes a NumPy array for an Array
 
 
@@ -144,36 +156,47 @@ def _rescaled(weights: Values) -> Values:
     return weights / xp.where(extreme, largest, 1)
 
 
-def _column_label(value: object, index: int | np.integer) -> str:
-    names = frames.column_names(value)
-    return f"column {names[index]!r}" if names else f"column {index}"
+def _column_label(value: object, labels: frames.Names | None, index: int) -> str:
+    names = labels or frames.column_names(value)
+    return f"column {names[index]!r}" if names and index < len(names) else f"column {index}"
 
 
-def _require_finite(name: str, value: object, array: np.ndarray, rows: slice | np.ndarray) -> None:
-    finite = np.isfinite(array)
-    if finite.all() or finite[rows].all():
+def _require_finite(
+    name: str, label: Callable[[int], str], array: np.ndarray, rows: slice | np.ndarray, gaps: bool
+) -> None:
+    allowed = ~np.isinf(array) if gaps else np.isfinite(array)
+    if allowed.all() or allowed[rows].all():
         return
-    row, column = np.argwhere(~finite[rows])[0]
+    row, column = np.argwhere(~allowed[rows])[0]
     row = np.arange(len(array))[rows][row]
-    cause = "NaN" if np.isnan(array[row, column]) else f"infinity, or too much for {array.dtype},"
+    missing = np.isnan(array[row, column])
+    cause = "NaN" if missing else f"infinity, or too much for {array.dtype},"
+    hint = ". For a model that takes gaps in its inputs, fit jdbn.Impute(config)"
     raise ValueError(
-        f"{name} holds {cause} in row {row}, {_column_label(value, column)}: "
+        f"{name} holds {cause} in row {row}, {label(column)}: "
         "fill it in, or leave the row out (in training, give it weight zero)"
+        + (hint if missing and name in _INPUTS else "")
     )
 
 
-def _require_resolution(name: str, value: object, exact: np.ndarray, cast: np.ndarray) -> None:
+def _require_resolution(
+    name: str, label: Callable[[int], str], exact: np.ndarray, cast: np.ndarray
+) -> None:
     """Raise if rounding `exact` to `cast` loses too much of some column's variation."""
-    # About 16 rows give a cheap lower bound on each column's range. Only the columns where that
-    # bound is small beside the rounding step, with a safety factor of 8, are checked in full.
+    # About 16 rows give a cheap lower bound on each column's range. A column is checked in full
+    # unless that bound is large beside the rounding step, with a safety factor of 8.
     sample = exact[:: len(exact) // 16 + 1].astype(float, copy=False)
     step = np.finfo(cast.dtype).eps * np.abs(sample).max(0) + np.finfo(cast.dtype).tiny
-    for column in np.flatnonzero(step * 8 > _ROUNDING_LIMIT * np.ptp(sample, axis=0)):
-        values = exact[:, column].astype(float)
-        spread, rounding = values.std(), np.abs(values - cast[:, column]).max()
+    safe = step * 8 <= _ROUNDING_LIMIT * np.ptp(sample, axis=0)  # false if the sample has a gap
+    for column in np.flatnonzero(~safe).tolist():
+        known = ~np.isnan(cast[:, column])
+        if not known.any():
+            continue
+        values = exact[known, column].astype(float)
+        spread, rounding = values.std(), np.abs(values - cast[known, column]).max()
         if spread > _CONSTANT * np.abs(values).max() and rounding > _ROUNDING_LIMIT * spread:
             raise ValueError(
-                f"{name}, {_column_label(value, column)}, varies by {spread:.3g} around "
+                f"{name}, {label(column)}, varies by {spread:.3g} around "
                 f"{values.mean():.6g}, which {cast.dtype} cannot resolve: subtract that offset, "
                 "or turn on jax_enable_x64"
             )

@@ -4,7 +4,6 @@ narwhals gives one interface to pandas, Polars, Arrow and the other frame librar
 array counts as a frame too. Only pandas and the libraries that copy its API have row labels.
 """
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import narwhals.stable.v2 as nw
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     import pandas
 
 Names = tuple[str, ...]
+type Column = nw.Series[Any]
 
 
 def values(value: object) -> np.ndarray | None:
@@ -25,10 +25,61 @@ def values(value: object) -> np.ndarray | None:
     wrapped = _as_narwhals(value)
     if wrapped is None:
         return None
-    frame = wrapped.to_frame() if isinstance(wrapped, nw.Series) else wrapped
-    plain = all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.dtypes())
-    array = frame.to_numpy() if plain else np.stack(list(_columns(frame)), -1)
+    frame = _as_frame(wrapped)
+    if all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.dtypes()):
+        array = frame.to_numpy()
+    else:
+        array = np.stack([floats(column.name, column) for column in frame.iter_columns()], -1)
     return array[:, 0] if isinstance(wrapped, nw.Series) else array
+
+
+def floats(name: str, column: Column | np.ndarray) -> np.ndarray:
+    """One of the `columns` as floats, with NaN for its missing values."""
+    if isinstance(column, np.ndarray):
+        missing = np.array([is_missing(value) for value in column], bool)
+        known = column[~missing]
+    else:
+        missing, known = column.is_null().to_numpy(), column.drop_nulls().to_numpy()
+    array = np.full(len(column), np.nan)
+    array[~missing] = _floats(name, known)
+    return array
+
+
+def is_missing(value: object) -> bool:
+    """Whether one value is None, NaN, or pandas's NA or NaT."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def cells(value: Any) -> np.ndarray:
+    """A table, a row or one value as an array of objects, so that text and numbers stay apart."""
+    return np.array(value.tolist() if _is_record_array(value) else value, object)
+
+
+def columns(value: object) -> list[Column] | list[np.ndarray]:
+    """The columns of a frame, or of any other table. A vector is one column."""
+    if (wrapped := _as_narwhals(value)) is not None:
+        return list(_as_frame(wrapped).iter_columns())
+    table = cells(value)
+    if table.ndim not in (1, 2):
+        raise ValueError(f"a table has shape {table.shape}: give (rows,) or (rows, columns)")
+    return list(table.T) if table.ndim == 2 else [table]
+
+
+def categorical_columns(value: object) -> list[Column | None]:
+    """Each column of a frame, or None in its place if it is not categorical. No frame has none."""
+    if (wrapped := _as_narwhals(value)) is None:
+        return []
+    frame = _as_frame(wrapped)
+    return [
+        frame.get_column(name) if dtype in (nw.Categorical, nw.Enum) else None
+        for name, dtype in frame.schema.items()
+    ]
+
+
+def has_words(value: object) -> bool:
+    """Whether `value` is a frame with a column of categories or of text."""
+    frame, kinds = _as_narwhals(value), (nw.Categorical, nw.Enum, nw.String)
+    return isinstance(frame, nw.DataFrame) and any(d in kinds for d in frame.schema.dtypes())
 
 
 def column_names(value: object) -> Names | None:
@@ -97,6 +148,10 @@ def _as_narwhals(value: Any) -> nw.DataFrame | nw.Series | None:
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
 
+def _as_frame(wrapped: nw.DataFrame | nw.Series) -> nw.DataFrame:
+    return wrapped.to_frame() if isinstance(wrapped, nw.Series) else wrapped
+
+
 def _is_record_array(value: object) -> TypeGuard[np.ndarray]:
     return isinstance(value, np.ndarray | np.void) and value.dtype.names is not None
 
@@ -107,14 +162,6 @@ def _column_order(name: str, names: Names, wanted: Names) -> list[int]:
     return [names.index(column) for column in wanted]
 
 
-def _columns(frame: nw.DataFrame) -> Iterator[np.ndarray]:
-    """Each column as floats, with NaN for its missing values."""
-    for column in frame.iter_columns():
-        array = np.full(len(column), np.nan)
-        array[~column.is_null().to_numpy()] = _floats(column.name, column.drop_nulls().to_numpy())
-        yield array
-
-
 def _floats(name: str, column: np.ndarray) -> np.ndarray:
     try:
         if column.dtype.kind in "cmM":  # NumPy would cast these with no error
@@ -122,5 +169,7 @@ def _floats(name: str, column: np.ndarray) -> np.ndarray:
         return column.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"column {name!r} is not numeric ({error}): drop it, or encode it as real numbers"
+            f"column {name!r} is not numeric ({error}): drop it, or encode it as real numbers. "
+            "jdbn.fit encodes a column of x itself if it is categorical, as after "
+            '.astype("category") in pandas or .cast(polars.Categorical)'
         ) from None

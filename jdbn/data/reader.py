@@ -1,6 +1,6 @@
 """Readers: they check the arguments of `jdbn.fit`, and gather them as `Data`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeGuard, cast
 
 import jax.numpy as jnp
@@ -42,9 +42,17 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class TableReader:
-    """The `Reader` of independent rows. With `classes`, y holds labels."""
+    """The `Reader` of independent rows.
+
+    Attributes:
+        classes: The number of classes, if y holds labels.
+        gaps: Whether x may hold NaN.
+        known: A schema whose levels encode x, in place of the levels that x has.
+    """
 
     classes: int | None = None
+    gaps: bool = False
+    known: Schema | None = None
 
     def read(
         self,
@@ -57,12 +65,23 @@ class TableReader:
         rows = convert.row_count("x", x)
         frames.require_same_rows(x=x, y=y, weights=weights, validation=validation)
         given = None if weights is None else convert.row_weights("weights", weights, rows)
-        inputs = convert.table("x", x, given)
-        schema = Schema.of(x, y)
-        targets = inputs[:, :0] if y is None else self._targets("y", y, rows, given)
-        trained = np.ones(rows, inputs.dtype) if given is None else given
+        trained = np.ones(rows, np.float32) if given is None else given
 
-        held, fraction = np.zeros(rows, inputs.dtype), None
+        held, fraction = np.zeros(rows, np.float32), None
+        if validation is False or validation is None:
+            fraction = 0.0
+        elif _is_pair(validation):
+            pass  # its rows are read below, once the schema is known
+        elif convert.shape("validation", validation):
+            mask = _row_mask(cast(Table, validation), trained)
+            trained, held = trained * (1 - mask), trained * mask
+        else:
+            fraction = cast(Scalar, validation)
+            checks.rate("validation", fraction, below=1)
+
+        schema = self._schema(x, y, trained)
+        inputs = schema.converted(x, "x", given, training=True)
+        targets = inputs[:, :0] if y is None else self._targets("y", y, rows, given)
         if _is_pair(validation):
             x_val = schema.check(validation[0], "validation x")
             y_val = schema.paired(validation[0], validation[1], "validation y")
@@ -71,14 +90,6 @@ class TableReader:
                 raise ValueError(f"validation y has {y_val.shape[1]} outputs, y {targets.shape[1]}")
             inputs, targets = _join(inputs, x_val), _join(targets, y_val)
             trained, held = _join(trained, np.zeros(len(x_val))), _join(held, np.ones(len(x_val)))
-        elif validation is False or validation is None:
-            fraction = 0.0
-        elif convert.shape("validation", validation):
-            mask = _row_mask(cast(Table, validation), trained)
-            trained, held = trained * (1 - mask), trained * mask
-        else:
-            fraction = cast(Scalar, validation)
-            checks.rate("validation", fraction, below=1)
 
         extra = np.zeros((0, schema.inputs))
         extra = extra if unlabelled is None else schema.check(unlabelled, "unlabelled")
@@ -89,6 +100,12 @@ class TableReader:
         targets = self._targets("y", model.schema.paired(x, y), len(inputs))
         ones = np.ones(len(inputs))
         return self._gathered(inputs, targets, ones, 0 * ones, None, inputs[:0], model.schema)
+
+    def _schema(self, x: Table | None, y: Table | None, trained: Values) -> Schema:
+        schema = replace(Schema.of(x, y), gaps=self.gaps)
+        if (known := self.known) is None:
+            return schema.with_levels(x, trained)
+        return replace(schema, inputs=known.inputs, columns=known.columns, levels=known.levels)
 
     def _gathered(
         self,
@@ -118,6 +135,12 @@ class TableReader:
             )
         table = convert.table(name, y, used)
         return _one_hot(name, table, self.classes, used) if self.classes else table
+
+
+def continuing(reader: Reader, schema: Schema | None) -> Reader:
+    """`reader`, set to encode categories as a model with this schema does, to train it further."""
+    keeps = isinstance(reader, TableReader) and schema is not None and schema.levels is not None
+    return replace(cast(TableReader, reader), known=schema) if keeps else reader
 
 
 def _one_hot(name: str, table: Array, classes: int, used: Values | None) -> Array:
