@@ -13,7 +13,7 @@ from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Table
 from jdbn.data import convert, frames
 from jdbn.data.dataset import VALIDATION
-from jdbn.data.reader import Validation
+from jdbn.data.reader import Validation, continuing
 from jdbn.data.schema import Predictor
 from jdbn.dbn.config import DBN
 from jdbn.learners.learner import SupportsFit, as_learner
@@ -68,7 +68,8 @@ def fit[ModelT, InfoT](
     if schema := getattr(init, "schema", None):
         x, y = schema.ordered(x), frames.in_order("y", y, schema.targets)
     learner = as_learner(chosen)
-    data = learner.reader.read(x, y, weights, validation, unlabelled).for_comparing([chosen])
+    reader = continuing(learner.reader, schema)
+    data = reader.read(x, y, weights, validation, unlabelled).for_comparing([chosen])
     data = data.padded() if learner.pads_rows else data
     if progress and checks.traced(key, chosen, data, init):
         raise ValueError("progress=True cannot follow jit or vmap: drop it, or use jdbn.sweep")

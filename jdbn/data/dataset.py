@@ -75,7 +75,8 @@ class Data:
     @property
     def ok(self) -> Array:
         """Whether cleared data is fit to train on. Traced data cannot be checked sooner."""
-        finite = all_finite((self.x, self.y, self.unlabelled, self.weights, self.validation))
+        inputs = self._gaps_as(0, self.x), self._gaps_as(0, self.unlabelled)
+        finite = all_finite((inputs, self.y, self.weights, self.validation))
         return finite & (jnp.minimum(self.weights, self.validation).min() >= 0) & self.weights.any()
 
     def inputs(self, weights: Array) -> tuple[Array, Array]:
@@ -89,7 +90,7 @@ class Data:
         """The data with `function` of each table of inputs. It may change the number of columns."""
         x, schema = function(self.x), self.schema
         if x.shape[1] != schema.inputs:
-            schema = replace(schema, inputs=x.shape[1], columns=None)
+            schema = schema.resized(x.shape[1])
         return replace(self, x=x, unlabelled=function(self.unlabelled), schema=schema)
 
     def padded(self) -> Self:
@@ -150,7 +151,8 @@ class Data:
 
     def originals(self) -> Array:
         """For each row that may be trained on, the first that it is a copy of, or itself."""
-        return duplicates.originals(jnp.concatenate([self.x, self.y], 1), self.refit_weights > 0)
+        x = self._gaps_as(jnp.inf, self.x)  # unlike NaN, infinity equals itself
+        return duplicates.originals(jnp.concatenate([x, self.y], 1), self.refit_weights > 0)
 
     def merged(self) -> Self:
         """Copies merged into one row with their summed weight, so that no split parts them."""
@@ -181,3 +183,6 @@ class Data:
         return replace(
             self, x=x, y=y, weights=self.weights / mean, validation=self.validation / mean
         )
+
+    def _gaps_as(self, value: float, x: Array) -> Array:
+        return jnp.where(jnp.isnan(x), value, x) if self.schema.gaps else x

@@ -54,6 +54,7 @@ class Learner:
         execution: How `fit` is called.
         pads_rows: Whether concrete data may get more rows of weight zero, so that tables of
             similar lengths share a compilation. It suits a `fit` that such rows cannot change.
+        takes_gaps: Whether x may hold NaN, in `fit` and in the predictions of its model.
         hidden: The widths that a search may change through `with_hidden`, or None.
         max_depth: The most widths that `with_hidden` takes, or None for any number.
         cost: About the number of weights. `jdbn.sweep` uses it to limit padding.
@@ -78,6 +79,7 @@ class Learner:
     loss: Loss | None = None
     execution: Execution = Execution.JIT
     pads_rows: bool = False
+    takes_gaps: bool = False
     hidden: tuple[int, ...] | None = None
     max_depth: int | None = None
     cost: int = 0
@@ -85,7 +87,7 @@ class Learner:
     @property
     def reader(self) -> Reader:
         """What turns the arguments of `jdbn.fit` into `Data`."""
-        return TableReader(self.classes)
+        return TableReader(self.classes, self.takes_gaps)
 
     def fit(self, key: Array, data: Data) -> tuple[Predictor, Info]:
         """Fit a model to the training rows of `data`. Users call `jdbn.fit`."""

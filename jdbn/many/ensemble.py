@@ -126,6 +126,11 @@ class Ensemble(Wrapper):
         return self.inner.pads_rows
 
     @property
+    def takes_gaps(self) -> bool:
+        """As its members do."""
+        return self.inner.takes_gaps
+
+    @property
     def reader(self) -> Reader:
         """The members' reader, so that they can be models of a series."""
         return self.inner.reader

@@ -126,6 +126,11 @@ class Search(Wrapper):
         """As its candidates do."""
         return self.inner.pads_rows
 
+    @property
+    def takes_gaps(self) -> bool:
+        """As its candidates do."""
+        return self.inner.takes_gaps
+
     def explore(self, rng: np.random.Generator, trials: Trials) -> Iterable[Structure] | None:
         """Try structures, and return those that may win, or None if any of them may."""
         raise ValueError("Search is only a base: use one such as jdbn.search.Annealing()")

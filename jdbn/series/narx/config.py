@@ -101,7 +101,7 @@ class NARX(SeriesLearner, Wrapper):
     real: Array | None = None
 
     def __post_init__(self) -> None:
-        if self.inner.reader != TableReader(classes=None):
+        if self.inner.reader != TableReader(classes=None, gaps=self.inner.takes_gaps):
             raise ValueError("NARX wraps a regression on a table: not a classifier, nor a NARX")
         for name in ("y_lags", "u_lags", "delay"):
             checks.count(name, getattr(self, name), least=0)
@@ -193,7 +193,7 @@ def _inner_model(init: Model, model: NARXModel) -> Model | Members[Model]:
     """The learner's model within `init`, if that reads the same table as `model`."""
 
     def form(one: NARXModel) -> object:
-        columns = [(schema.inputs, schema.columns) for schema in (one.schema, one.outputs)]
+        columns = [(schema.inputs, schema.labels) for schema in (one.schema, one.outputs)]
         return jax.tree.structure((one.lags, one.decompose)), one.change, columns
 
     if not isinstance(init, NARXModel) or form(init) != form(model):
