@@ -51,7 +51,7 @@ class SelectedModel(WrapperModel):
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """The kept inputs: their names if x was a data frame, and otherwise their positions."""
-        names = self.schema.columns or range(self.schema.inputs)
+        names = self.schema.labels or range(self.schema.inputs)
         return tuple(name for name, on in zip(names, self._one().tolist(), strict=True) if on > 0)
 
     def transform(self, x: Array) -> Array:

@@ -65,10 +65,13 @@ def records(u: Any, y: Any) -> list[tuple[Table | None, Table | None]]:
     return list(zip(*columns, strict=True))
 
 
-def schemas(u: Table | None, y: Table | None) -> Schemas:
-    """What a model remembers of its first record."""
+def schemas(parts: list[tuple[Table | None, Table | None]], used: list[Values]) -> Schemas:
+    """What a model remembers: the form of its first record, and the levels in the `used` rows."""
+    u, y = parts[0]
     step = timeline.step("y", y) or timeline.step("u", u)
     inputs = SeriesSchema.of(np.zeros((0, 0)) if u is None else u, y)
+    for (part, _), rows in zip(parts, used, strict=True):
+        inputs = inputs.with_levels(inputs.ordered(part, "u"), rows)
     return replace(inputs, step=step), replace(SeriesSchema.of(y, None), step=step)
 
 
@@ -95,19 +98,18 @@ def table(
     if value is None:
         raise ValueError(f"{name} is None, but the model reads {schema.inputs} column(s) of it")
     timeline.require_step(name, value, schema.step)
-    value = schema.ordered(value, name)
+    value = schema.encoded(schema.ordered(value, name), name)
     array = convert.numeric(name, value)
     whole = None
     if array.ndim in (1, 2) and not checks.traced(array, used):
         whole = ~np.isnan(np.asarray(array)).any(tuple(range(1, array.ndim)))
         empty = np.flatnonzero(np.isnan(np.asarray(array)).all(0))
         if used is not None and len(array) and len(empty):
-            column = schema.columns[empty[0]] if schema.columns else int(empty[0])
+            column = schema.labels[empty[0]] if schema.labels else int(empty[0])
             raise ValueError(f"{name} holds only NaN in column {column!r}: drop it")
         whole &= True if used is None else np.asarray(used)
     training = used is not None and (whole is None or bool(whole.any()))
-    result = convert.table(name, value, used if whole is None else whole, training=training)
-    result = schema.sized(result, name)
+    result = schema.converted(value, name, used if whole is None else whole, training)
     if used is None:
         return result
     return checks.array_namespace(result, used).where(used[:, None], result, np.nan)

@@ -182,9 +182,9 @@ def _joined(
     elif isinstance(validation, list | tuple):
         validation = _per_row("validation", validation, rows)
 
-    known = known or reading.schemas(*records[0])
     lengths = [convert.row_count("y", y) for _, y in records]
     used = checks.array_namespace(weights).split(weights > 0, np.cumsum(lengths)[:-1])
+    known = known or reading.schemas(records, used)
     tables = [reading.aligned(*r, known, keep) for r, keep in zip(records, used, strict=True)]
     inputs, outputs = (
         checks.array_namespace(parts).concatenate(parts) for parts in zip(*tables, strict=True)

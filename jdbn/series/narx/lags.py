@@ -107,7 +107,7 @@ class Lags:
             f"{name}[t-{age}]" if age else f"{name}[t]"
             for stem, own, ages in spans
             for age in ages
-            for name in own.columns or [stem + str(i) * (own.inputs > 1) for i in range(own.inputs)]
+            for name in own.labels or [stem + str(i) * (own.inputs > 1) for i in range(own.inputs)]
         )
 
     def last(self, past_y: Array) -> Array:
