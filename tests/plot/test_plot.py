@@ -126,3 +126,22 @@ def test_tiles_hold_the_pixels_and_each_units_weights():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_importance_puts_the_largest_bars_first():
+    (axes,) = drawn(plot.importance([0.1, -0.2, 0.7, 0.3], ["a", "b", BAD_MATH, "d"], most=3))
+    assert [bar.get_width() for bar in axes.patches] == [0.7, 0.3, 0.1]
+    assert [label.get_text() for label in axes.get_yticklabels()] == [BAD_MATH, "d", "a"]
+    assert "top 3 of 4" in axes.get_xlabel()
+    with pytest.raises(ValueError, match="names has 1 entries"):
+        plot.importance([1, 2], ["a"])
+
+
+@pytest.mark.parametrize(("far", "scale"), [(2.0, "linear"), (500.0, "symlog")])
+def test_novelty_marks_the_rows_beyond_one(far, scale):
+    (axes,) = drawn(plot.novelty([0.5, np.nan, far, 1.0]))
+    _, beyond, edge = axes.lines
+    assert (beyond.get_xydata().tolist(), list(edge.get_ydata())) == ([[2, far]], [1, 1])
+    assert (axes.get_yscale(), axes.get_ylim()[1] > far) == (scale, True)
+    with pytest.raises(ValueError, match="one number for each row"):
+        plot.novelty(np.ones((3, 2)))
