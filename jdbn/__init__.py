@@ -19,6 +19,7 @@ from jdbn.dbn.finetune.plsr import PLSR
 from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.dbn.pretrain import FanIn, Glorot
 from jdbn.dbn.stack import train_stack
+from jdbn.impute import Impute
 from jdbn.learners.learner import Execution, Learner
 from jdbn.learners.model import Model, WrapperModel
 from jdbn.learners.network import Layer, Network
@@ -30,6 +31,7 @@ from jdbn.many.stacking import stack, trim
 from jdbn.many.sweeps import SweepResult, sweep
 from jdbn.rbf.config import RBF
 from jdbn.rbm import CD
+from jdbn.selection.importance import importance
 from jdbn.series import NARX
 
 if typing.TYPE_CHECKING:
@@ -55,6 +57,7 @@ __all__ = [
     "FrozenPLSR",
     "Glorot",
     "Huber",
+    "Impute",
     "Info",
     "Layer",
     "Learner",
@@ -71,6 +74,7 @@ __all__ = [
     "emd",
     "features",
     "fit",
+    "importance",
     "load",
     "parallel",
     "pls",
