@@ -70,7 +70,8 @@ class _Estimator(BaseEstimator):
     def _validated(self, x: Any, y: Any, **y_options: Any) -> tuple[Any, Any]:
         """x and y as arrays. A frame with categories stays a frame, for the schema to encode."""
         if not frames.has_words(x):
-            return validate_data(self, x, y, **_NUMBERS, **y_options)
+            x, y = validate_data(self, x, y, **_NUMBERS, **y_options)
+            return x, y
         y = validate_data(self, y=y, **y_options)  # first, since it forgets the names of x
         return validate_data(self, x, skip_check_array=True), y
 

@@ -72,8 +72,9 @@ def _level(value: object) -> str | None:
     """A value's text, or None if it is missing. 3.0 is "3", as a gap makes integers floats."""
     if frames.is_missing(value):
         return None
-    whole = isinstance(value, float | np.floating) and value.is_integer()
-    return str(int(value) if whole else value)  # pyright: ignore[reportArgumentType]
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def _one_hot(name: str, column: Any, levels: Levels) -> np.ndarray:

@@ -173,7 +173,7 @@ def _require_finite(
     cause = "NaN" if missing else f"infinity, or too much for {array.dtype},"
     hint = ". For a model that takes gaps in its inputs, fit jdbn.Impute(config)"
     raise ValueError(
-        f"{name} holds {cause} in row {row}, {label(column)}: "
+        f"{name} holds {cause} in row {row}, {label(int(column))}: "
         "fill it in, or leave the row out (in training, give it weight zero)"
         + (hint if missing and name in _INPUTS else "")
     )

@@ -6,6 +6,7 @@ array counts as a frame too. Only pandas and the libraries that copy its API hav
 
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
+import narwhals
 import narwhals.stable.v2 as nw
 import numpy as np
 from jax import Array
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import pandas
 
 Names = tuple[str, ...]
-type Column = nw.Series[Any]
+type Column = narwhals.Series[Any]
 
 
 def values(value: object) -> np.ndarray | None:

@@ -153,7 +153,7 @@ class Schema:
         if self.levels is None or x is None:
             return False
         numbers = isinstance(x, Array | np.ndarray) and x.dtype.kind not in "OSUV"
-        if numbers and np.shape(x)[-1:] == (self.inputs,):  # pyright: ignore[reportArgumentType]
+        if numbers and shape("x", x)[-1:] == (self.inputs,):
             return False
         if checks.traced(x):
             raise ValueError(
