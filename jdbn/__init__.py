@@ -107,5 +107,5 @@ def __getattr__(name: str) -> object:
     try:
         return importlib.import_module(f"jdbn.{name}")
     except ModuleNotFoundError as error:
-        error.add_note(f"jdbn.{name} needs an extra: pip install 'jdbn[{name}]'")
-        raise
+        remedy = f"jdbn.{name} needs an extra: pip install 'jdbn[{name}]'"
+        raise ModuleNotFoundError(f"{error}. {remedy}", name=error.name) from error
