@@ -48,10 +48,11 @@ class Verdict:
 
 
 @jdbn.pytree
-class Ridge:
+class Ridge(jdbn.Learner):
     hidden: tuple = jdbn.static(())
     classes: int | None = jdbn.static(None)
-    host = True
+    execution = jdbn.Execution.HOST
+    pads_rows = True
 
     def fit(self, key, data):
         SHAPES.append((data.x.shape, self.hidden))
