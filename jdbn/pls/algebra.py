@@ -1,7 +1,6 @@
 """Linear algebra for PLS, at full precision and without LAPACK."""
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -72,17 +71,3 @@ def _leading_eigenvector(gram: Array) -> tuple[Array, Array]:
     # Judge convergence by the residual. With tied eigenvalues the power never reaches rank one,
     # although every vector in their eigenspace is a correct answer.
     return vector, jnp.abs(normalised(dot(gram, vector)) - vector).max() < tolerance
-
-
-@jax.custom_batching.custom_vmap
-def any_in_batch(flag: Array) -> Array:
-    """Return `flag`, or under `vmap` a single flag that is true if it is for any batch member.
-
-    `lax.cond` runs both branches for a batched predicate, but can skip one for this flag.
-    """
-    return flag
-
-
-@any_in_batch.def_vmap
-def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return any_in_batch(flags.any()), False

@@ -9,20 +9,13 @@ from jax import Array, lax
 
 from jdbn.core import checks
 from jdbn.core.linalg import dot
-from jdbn.core.numerics import reciprocal
+from jdbn.core.numerics import largest_in_batch, reciprocal
 from jdbn.core.one_kernel import in_one_kernel
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import select
 from jdbn.core.types import Table
 from jdbn.data.schema import Schema
-from jdbn.pls.algebra import (
-    any_in_batch,
-    epsilon,
-    leading_direction,
-    project_out,
-    rescaled,
-    safe_sqrt,
-)
+from jdbn.pls.algebra import epsilon, leading_direction, project_out, rescaled, safe_sqrt
 from jdbn.pls.component import (
     Component,
     SumsOfSquares,
@@ -109,7 +102,8 @@ def fit_rows(rows: Rows, schema: Schema, components: int, scale: bool) -> PLS:
         by_rows = products._replace(of_score=streamed(rows, scaling))
         return select(inaccurate, _extract(by_rows, scaling, components), fast)
 
-    found = lax.cond(any_in_batch(inaccurate), refit, lambda: fast)
+    # Under `vmap`, `cond` runs both branches unless the whole batch shares its predicate.
+    found = lax.cond(largest_in_batch(inaccurate), refit, lambda: fast)
     return build(found, products.squares, scaling, schema)
 
 
