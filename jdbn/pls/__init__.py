@@ -1,5 +1,6 @@
 """Partial least squares regression, for one target or many."""
 
+from jdbn.pls.diagnostics import spe, t2, vip
 from jdbn.pls.kernel import fit
 from jdbn.pls.model import PLS, coefficients, predict, scores, truncate
 from jdbn.pls.textbook import nipals
@@ -15,5 +16,8 @@ __all__ = [
     "nipals",
     "predict",
     "scores",
+    "spe",
+    "t2",
     "truncate",
+    "vip",
 ]

@@ -15,6 +15,7 @@ from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import pytree
 from jdbn.core.types import Table
 from jdbn.data.schema import Schema
+from jdbn.pls.algebra import safe_sqrt
 from jdbn.pls.component import Component, SumsOfSquares
 from jdbn.pls.scaling import Scaling
 
@@ -39,6 +40,9 @@ class PLS:
         y_explained: (components,), the same for y.
         converged: (components,), whether each weight vector was found to full accuracy.
         schema: The number and names of the inputs, and whether y was (rows,).
+        score_std: (components,), the sample standard deviation of each score in training.
+        x_scale: (features,), each input's standard deviation with `scale=True`, and otherwise one.
+            A constant input has one. This and `score_std` are None in a model saved without them.
 
     >>> from jdbn import pls
     >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
@@ -59,6 +63,8 @@ class PLS:
     y_explained: Array
     converged: Array
     schema: Schema
+    score_std: Array | None = None
+    x_scale: Array | None = None
 
 
 def build(found: Component, squares: SumsOfSquares, scaling: Scaling, schema: Schema) -> PLS:
@@ -70,6 +76,8 @@ def build(found: Component, squares: SumsOfSquares, scaling: Scaling, schema: Sc
     signed_norm, signed_inverse = sign * norm, sign * reciprocal(norm)
     rotations = found.rotation.T * reciprocal(x.scale)[:, None] * signed_norm
     y_loadings = found.y_loading.T * y.scale[:, None] * signed_inverse
+    # The divisor of a sample variance: `rows - 1`, in units of the mean weight.
+    divisor = scaling.total_weight * (1 - 1 / scaling.row_count)
     return PLS(
         **_regression(rotations, y_loadings, x.centre, y.centre, schema),
         x_mean=x.centre,
@@ -82,6 +90,8 @@ def build(found: Component, squares: SumsOfSquares, scaling: Scaling, schema: Sc
         y_explained=(found.y_loading**2).sum(1) * reciprocal(squares.y.sum()),
         converged=(found.converged | (found.score_norm == 0)) & jnp.isfinite(found.score_norm),
         schema=schema,
+        score_std=norm * reciprocal(safe_sqrt(divisor)),
+        x_scale=scaling.residual_unit,
     )
 
 
@@ -105,7 +115,7 @@ def predict(model: PLS, x: Table, components: int | Array | None = None) -> Arra
     [8.0, 9.0, 13.0, 13.0]
     """
     model = model if components is None else truncate(model, components)
-    return _by_row(_affine, model.schema, x, model.coef, model.intercept)
+    return on_rows(_affine, model.schema, x, model.coef, model.intercept)
 
 
 @standard_promotion
@@ -125,7 +135,7 @@ def scores(model: PLS, x: Table) -> Array:
     >>> pls.scores(model, x).shape
     (4, 2)
     """
-    return _by_row(_projected, model.schema, x, model.x_mean, model.rotations)
+    return on_rows(projected, model.schema, x, model.x_mean, model.rotations)
 
 
 @standard_promotion
@@ -185,6 +195,8 @@ def _truncate(model: PLS, components: Array) -> PLS:
     kept = jnp.arange(model.rotations.shape[1]) < components
     names = "x_weights", "rotations", "x_loadings", "y_loadings", "x_explained", "y_explained"
     cut = {name: jnp.where(kept, getattr(model, name), 0) for name in names}
+    if model.score_std is not None:
+        cut["score_std"] = jnp.where(kept, model.score_std, 0)
     regression = _regression(
         cut["rotations"], cut["y_loadings"], model.x_mean, model.y_mean, model.schema
     )
@@ -199,7 +211,7 @@ def _regression(
     return {"coef": schema.shaped(coef), "intercept": schema.shaped(y_mean - dot(x_mean, coef))}
 
 
-def _by_row(function: Callable[..., Array], schema: Schema, x: Table, *arrays: Array) -> Array:
+def on_rows(function: Callable[..., Array], schema: Schema, x: Table, *arrays: object) -> Array:
     """`function(x, *arrays)` for a user's table or row, computed in its size class."""
     table = schema.check(x)
     pads = sizes.worth_padding(table) and not checks.traced(arrays)
@@ -208,7 +220,8 @@ def _by_row(function: Callable[..., Array], schema: Schema, x: Table, *arrays: A
 
 
 @jax.jit
-def _projected(x: Array, mean: Array, rotations: Array) -> Array:
+def projected(x: Array, mean: Array, rotations: Array) -> Array:
+    """The scores of a checked table."""
     return dot(x - mean, rotations)
 
 

@@ -20,6 +20,8 @@ class Scaling(NamedTuple):
         y: The scaler of y, likewise.
         score_unit: The factor that converts scores to the units in which the model reports them:
             one with `scale=True`, and otherwise the scale that all columns of x share.
+        residual_unit: (features,), the unit in which each column's residual is reported: its
+            standard deviation with `scale=True`, and otherwise one. A constant column's is one.
         total_weight: The sum of the row weights.
         row_count: The number of rows of positive weight.
     """
@@ -27,6 +29,7 @@ class Scaling(NamedTuple):
     x: Scaler
     y: Scaler
     score_unit: Array
+    residual_unit: Array
     total_weight: Array
     row_count: Array
 
@@ -53,8 +56,10 @@ def fit_scaling(rows: Rows, scale: bool) -> Scaling:
     x = _fit_scaler(rows, lambda rows: rows.x, scale)
     y = _fit_scaler(rows, lambda rows: rows.y, scale)
     score_unit = jnp.ones((), x.scale.dtype) if scale else x.scale.max()
+    residual_unit = jnp.where(scale & (x.scale > 0), x.scale, 1)
     weights = rows.weights_or_ones()
-    return Scaling(x, y, score_unit, weights.sum(), (weights > 0).sum(dtype=rows.x.dtype))
+    row_count = (weights > 0).sum(dtype=rows.x.dtype)
+    return Scaling(x, y, score_unit, residual_unit, weights.sum(), row_count)
 
 
 def _fit_scaler(rows: Rows, table_of: Callable[[Rows], Array], scale: bool) -> Scaler:

@@ -1,5 +1,7 @@
 """Held-out error for every number of components, and cross-validation to choose one."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +15,7 @@ from jdbn.core.tree import pytree
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
 from jdbn.data.schema import Schema
+from jdbn.pls.algebra import safe_sqrt
 from jdbn.pls.kernel import fit_rows
 from jdbn.pls.model import PLS
 from jdbn.pls.rows import Rows, checked_rows, checked_weights, sum_over_rows, training_rows
@@ -25,16 +28,47 @@ class CrossValidation:
     Attributes:
         rmse: (components + 1,). `rmse[k]` is the held-out error with k components, in y's units.
         best: The number of components with the lowest `rmse`.
+        mse_se: (components + 1,), the standard error of `rmse ** 2`, from the spread of the folds.
+        one_se: The fewest components whose mean squared error is within one standard error of
+            that of `best`. This and `mse_se` are None in a result saved without them.
 
     >>> from jdbn import pls
     >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
     >>> result = pls.cross_validate(x, y, components=2, folds=4)
-    >>> result.rmse.shape, int(result.best)
-    ((3,), 2)
+    >>> result.rmse.shape, int(result.best), int(result.one_se)
+    ((3,), 2, 2)
     """
 
     rmse: Array
     best: Array
+    mse_se: Array | None = None
+    one_se: Array | None = None
+
+
+class _FoldErrors(NamedTuple):
+    """The running weighted mean and spread of the folds' errors, by Welford's update.
+
+    Attributes:
+        count: The number of folds that hold any weight.
+        weight: Their total weight.
+        mean: (components + 1,), the weighted mean of their errors.
+        spread: `√Σ weight (error - mean)²`. It is kept as a root, since errors are squares already
+            and their own squares could overflow.
+    """
+
+    count: Array
+    weight: Array
+    mean: Array
+    spread: Array
+
+    def add(self, error: Array, weight: Array) -> "_FoldErrors":
+        total, change = self.weight + weight, error - self.mean
+        share = weight * reciprocal(total)
+        spread = jnp.hypot(self.spread, safe_sqrt(self.weight * share) * change)
+        return _FoldErrors(self.count + (weight > 0), total, self.mean + share * change, spread)
+
+    def standard_error(self) -> Array:
+        return self.spread * reciprocal(safe_sqrt(self.weight * (self.count - 1)))
 
 
 @standard_promotion
@@ -95,7 +129,8 @@ def cross_validate(
         scale: Whether to give every column of x and y unit variance in each fit.
 
     Returns:
-        The held-out RMSE for each number of components, and the best number.
+        The held-out RMSE for each number of components, the best number, and the number that the
+        one-standard-error rule chooses.
 
     >>> from jdbn import pls
     >>> x, y = [[0, 1], [1, 0], [2, 2], [3, 0]], [8, 9, 13, 13]
@@ -141,15 +176,16 @@ def _cross_validate(
 ) -> CrossValidation:
     weights = rows.weights_or_ones()
 
-    def add_fold(index: Array, total: Array) -> Array:
+    def add_fold(index: Array, so_far: _FoldErrors) -> _FoldErrors:
         held_out = jnp.where(fold == index, weights, 0)
         training = rows._replace(weights=weights - held_out)
         model = fit_rows(training, schema, components, scale)
-        return total + held_out.sum() * _errors(model, rows._replace(weights=held_out))
+        return so_far.add(_errors(model, rows._replace(weights=held_out)), held_out.sum())
 
     zeros = jnp.zeros(components + 1, jnp.result_type(rows.x, rows.y, weights))
-    rmse = jnp.sqrt(lax.fori_loop(0, folds, add_fold, zeros) / weights.sum())
-    return CrossValidation(rmse, jnp.argmin(rmse))
+    found = lax.fori_loop(0, folds, add_fold, _FoldErrors(zeros[0], zeros[0], zeros, zeros))
+    mse, mse_se, best = found.mean, found.standard_error(), jnp.argmin(found.mean)
+    return CrossValidation(jnp.sqrt(mse), best, mse_se, jnp.argmax(mse <= (mse + mse_se)[best]))
 
 
 # In leave-one-out the number of folds follows the rows. Only a static one has reverse derivatives.
