@@ -142,13 +142,22 @@ class Runner[T]:
 
     def chunks(self) -> Iterator[T]:
         """The results of consecutive members, stacked as NumPy arrays."""
+        return (results for results, _ in self.timed_chunks())
+
+    def timed_chunks(self) -> Iterator[tuple[T, np.ndarray]]:
+        """`chunks`, each with its members' seconds.
+
+        A thread times each member. Otherwise the members run in one call, and each is given an
+        equal share of its device's time.
+        """
         if self.threaded:
             yield from self._threads()
             return
         for start in range(0, self.count, self.size):
             with _no_mesh():
-                results = jax.device_get(self.compiled(self._batch(start), self.shared))
-            yield take(results, slice(self.count - start))
+                results, seconds = timed(self.compiled, self._batch(start), self.shared)
+            count = min(self.size, self.count - start)
+            yield take(results, slice(count)), np.full(count, seconds * self.mesh.size / self.size)
 
     def _batch(self, start: int) -> object:
         """A chunk of members. A short one repeats the last, so that it divides evenly."""
@@ -159,12 +168,12 @@ class Runner[T]:
         everywhere = NamedSharding(self.mesh, PartitionSpec())
         return jax.jit(_same, out_shardings=everywhere)(_as_numpy(tree))
 
-    def _threads(self) -> Iterator[T]:
+    def _threads(self) -> Iterator[tuple[T, np.ndarray]]:
         x64 = jax.config.read("jax_enable_x64")
 
-        def work(index: int) -> T:
+        def work(index: int) -> tuple[T, float]:
             with jax.enable_x64(x64):  # the setting is local to a thread
-                return jax.device_get(self.compiled(take(self.members, index), self.shared))
+                return timed(self.compiled, take(self.members, index), self.shared)
 
         pool, done, due = ThreadPoolExecutor(self.workers), [], time.monotonic() + _CHUNK_SECONDS
         try:
@@ -175,6 +184,13 @@ class Runner[T]:
                     done, due = [], time.monotonic() + _CHUNK_SECONDS
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def timed[T](function: Callable[..., T], *arguments: object) -> tuple[T, float]:
+    """The result of a call as NumPy arrays, and the seconds until it was ready."""
+    start = time.perf_counter()
+    result = jax.device_get(function(*arguments))
+    return result, time.perf_counter() - start
 
 
 def _together[T](function: Callable[..., T], vectorise: bool, members: object, shared: tuple) -> T:
