@@ -165,7 +165,9 @@ def test_the_bar_shows_only_when_asked_or_on_a_terminal(capsys):
         ({"configs": []}, "empty"),
         ({"configs": ["dbn"]}, "fit"),
         ({"seeds": 0}, "seeds=0"),
-        ({"validation": False}, "no rows to score on"),
+        ({"stopping": True}, "stopping=True"),
+        ({"stopping": (X, Y)}, "give a fraction"),
+        ({"validation": 0.001}, "no rows to score on"),
         ({"folds": 500}, "folds=500"),
     ],
 )

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
-from jdbn.learners.learner import Execution, Learner
-from jdbn.many.stacking import joined
+import jax
+import numpy as np
+
+from jdbn.learners.learner import Config, Execution, Learner
+from jdbn.many.stacking import aligned, joined
 
 _MOST_WASTE = 4  # padding may multiply a member's cost by this much
 _NEGLIGIBLE_COST = 300  # below this, a second compilation costs more than any padding
@@ -31,3 +34,9 @@ def groups(configs: list[Learner]) -> list[list[int]]:
         else:
             found.append(_Group([index], configs[index], costs[index]))
     return [group.indices for group in found]
+
+
+def is_padded(group: list[Config]) -> np.ndarray:
+    """Whether stacking a group changes each config's program. Even the largest may gain masks."""
+    together = jax.tree.structure(aligned(group)[0])
+    return np.array([jax.tree.structure(aligned([config])[0]) != together for config in group])
