@@ -49,14 +49,14 @@ class _FoldErrors(NamedTuple):
     """The running weighted mean and spread of the folds' errors, by Welford's update.
 
     Attributes:
-        count: The number of folds that hold any weight.
+        folds: The number of folds that hold any weight.
         weight: Their total weight.
         mean: (components + 1,), the weighted mean of their errors.
         spread: `√Σ weight (error - mean)²`. It is kept as a root, since errors are squares already
             and their own squares could overflow.
     """
 
-    count: Array
+    folds: Array
     weight: Array
     mean: Array
     spread: Array
@@ -65,10 +65,10 @@ class _FoldErrors(NamedTuple):
         total, change = self.weight + weight, error - self.mean
         share = weight * reciprocal(total)
         spread = jnp.hypot(self.spread, safe_sqrt(self.weight * share) * change)
-        return _FoldErrors(self.count + (weight > 0), total, self.mean + share * change, spread)
+        return _FoldErrors(self.folds + (weight > 0), total, self.mean + share * change, spread)
 
     def standard_error(self) -> Array:
-        return self.spread * reciprocal(safe_sqrt(self.weight * (self.count - 1)))
+        return self.spread * reciprocal(safe_sqrt(self.weight * (self.folds - 1)))
 
 
 @standard_promotion

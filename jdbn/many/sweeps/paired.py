@@ -58,10 +58,10 @@ def paired_test(scores: np.ndarray, baseline: int) -> PairedTest:
     if folds > 1:
         factor = 1 / folds + 1 / (folds - 1)
         terms.append((factor * differences.mean(1).var(1, ddof=1), folds - 1))
-    mean, variance = differences.mean((1, 2)), np.sum([part for part, _ in terms], 0)
+    mean, variance = differences.mean((1, 2)), np.array([part for part, _ in terms]).sum(0)
     error = np.sqrt(variance)
     testable = np.where(error > _ROUNDING * np.abs(mean), variance, np.nan)
-    df = 1 / np.sum([(part / testable) ** 2 / own for part, own in terms], 0)  # Satterthwaite's
+    df = 1 / np.array([(part / testable) ** 2 / own for part, own in terms]).sum(0)  # Satterthwaite
     p = np.where(mean == 0, 1.0, np.asarray(_two_sided(mean**2 / testable, df), float))
     adjusted, others = p.copy(), np.arange(configs) != np.arange(configs)[baseline]
     adjusted[others] = _holm(p[others])

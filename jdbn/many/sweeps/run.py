@@ -149,7 +149,7 @@ def sweep(
             for results, seconds in chunks:
                 (done, ids), (flags, mixed) = (np.split(a, [len(seconds)]) for a in (ids, mixed))
                 batch = *results, seconds, flags
-                store.write(done[0], (done, batch))
+                store.write(int(done[0]), (done, batch))
                 finished.update(_members(done, batch))
                 bar.update(len(done))
 
@@ -162,7 +162,7 @@ def sweep(
 
 def _named(configs: Any) -> tuple[list[str], list[Config]]:
     given = configs.values() if isinstance(configs, Mapping) else configs
-    values = [configs] if hasattr(configs, "fit") else list(given)
+    values: list[Any] = [configs] if hasattr(configs, "fit") else list(given)
     if not values:
         raise ValueError("configs is empty: give at least one")
     return list(map(str, configs)) if isinstance(configs, Mapping) else labels(values), values
