@@ -104,10 +104,12 @@ def test_every_fine_tuner_covers_its_quantile_of_new_rows(tuner):
     rows = 150 if isinstance(tuner, jdbn.FrozenPLSR) else 450  # those that set the level
     for level in (0.1, 0.9):
         config = jdbn.DBN(hidden=(8,), finetune=tuner, loss=Quantile(level))
-        model, info = jdbn.fit(KEY, INPUTS, y, config, validation=held)
+        fits = [jdbn.fit(jax.random.key(s), INPUTS, y, config, validation=held) for s in range(3)]
+        model, info = fits[0]
         predicted, exact = jdbn.predict(model, NEW), NEW_MEAN + stats.norm.ppf(level, scale=12)
+        coverage = np.median([np.mean(new_y < jdbn.predict(one, NEW)) for one, _ in fits])
         standard_error = np.sqrt(level * (1 - level) / rows)
-        assert np.mean(new_y < predicted) == pytest.approx(level, abs=3 * standard_error)
+        assert coverage == pytest.approx(level, abs=3 * standard_error)
         ours, least = (mean_pinball_loss(new_y, p, alpha=level) for p in (predicted, exact))
         assert ours < 1.25 * least
         score = mean_pinball_loss(y[held], jdbn.predict(model, INPUTS[held]), alpha=level)

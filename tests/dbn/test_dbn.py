@@ -335,5 +335,8 @@ def test_a_failed_fit_raises():
 
 def test_a_deep_network_does_not_stall_at_the_linear_model():
     x, y = make_friedman1(400, 6, noise=0.3, random_state=0)
-    for key in jax.random.split(jax.random.key(0), 8):
-        assert jdbn.fit(key, x, y, jdbn.DBN(hidden=(8,) * 5))[1].score < 1
+    keys = jax.random.split(jax.random.key(0), 8)
+    scores = [jdbn.fit(key, x, y, jdbn.DBN(hidden=(8,) * 5))[1].score for key in keys]
+    line = np.c_[x, np.ones(400)]
+    assert np.max(scores) < 0.5 * np.std(y - line @ np.linalg.lstsq(line, y)[0])
+    assert np.median(scores) < 0.5

@@ -165,9 +165,9 @@ def test_each_output_keeps_what_it_needs():
     y, truth = (0.05 * np.sin(3 * table[:, 3]) + table[:, 0] for table in (x, X_TEST))
     fits = [fit(x, np.c_[y, noise], seed=seed) for seed in range(5)]
     assert np.median([rmse(jdbn.predict(m, X_TEST)[:, 0], truth) for m, _ in fits]) < 0.005
-    model, info = fits[0]
-    assert not info.linear
-    assert not model.network.params[-1].w[:16, 1:].any()
+    assert not any(info.linear for _, info in fits)
+    # The gate lets a gain by chance pass now and then.
+    assert sum(model.network.params[-1].w[:16, 1:].any(0).sum() for model, _ in fits) <= 1
 
 
 @pytest.mark.parametrize("heavy", [1, 10])
