@@ -20,6 +20,7 @@ from jdbn.dbn.finetune.plsr import PLSR
 from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
 from jdbn.dbn.pretrain import FanIn, Glorot
 from jdbn.dbn.stack import train_stack
+from jdbn.impute import Impute
 from jdbn.learners.learner import Execution, Learner
 from jdbn.learners.linear_config import Linear
 from jdbn.learners.model import Model, WrapperModel
@@ -34,6 +35,7 @@ from jdbn.many.sweeps import SweepResult, sweep
 from jdbn.online import update
 from jdbn.rbf.config import RBF
 from jdbn.rbm import CD
+from jdbn.selection.importance import importance
 from jdbn.series import NARX
 
 if typing.TYPE_CHECKING:
@@ -61,6 +63,7 @@ __all__ = [
     "FrozenPLSR",
     "Glorot",
     "Huber",
+    "Impute",
     "Info",
     "Layer",
     "Learner",
@@ -78,6 +81,7 @@ __all__ = [
     "emd",
     "features",
     "fit",
+    "importance",
     "load",
     "novelty",
     "parallel",
@@ -113,5 +117,5 @@ def __getattr__(name: str) -> object:
     try:
         return importlib.import_module(f"jdbn.{name}")
     except ModuleNotFoundError as error:
-        error.add_note(f"jdbn.{name} needs an extra: pip install 'jdbn[{name}]'")
-        raise
+        remedy = f"jdbn.{name} needs an extra: pip install 'jdbn[{name}]'"
+        raise ModuleNotFoundError(f"{error}. {remedy}", name=error.name) from error
