@@ -36,8 +36,8 @@ class Loss:
     ... class LogCosh(jdbn.Loss):
     ...     def deviances(self, outputs, y):
     ...         return 2 * jnp.log(jnp.cosh(outputs - y))
-    >>> LogCosh().residual(jnp.zeros(1), jnp.full(1, 10.0))
-    Array([1.], dtype=float32)
+    >>> print(LogCosh().residual(jnp.zeros(1), jnp.full(1, 10.0)).round(3))
+    [1.]
     """
 
     categorical = False

@@ -16,11 +16,13 @@ from jdbn.core.tree import pytree, static
 from jdbn.core.types import Scalar
 from jdbn.data import outliers, scaling
 from jdbn.data.dataset import VALIDATION, Data
+from jdbn.data.gaps import Filler
 from jdbn.data.losses import Loss
 from jdbn.data.reader import TableReader
 from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.data.scaling import Scaler
 from jdbn.data.schema import Schema
+from jdbn.impute import ImputedModel
 from jdbn.learners import leverage
 from jdbn.learners.intervals import Intervals
 from jdbn.learners.learner import Config, Execution, Learner, as_learner
@@ -139,7 +141,7 @@ class Blend(Learner):
 
     Each learner is fitted once for each fold, without that fold's rows. The weights are chosen on
     the out-of-fold predictions, as in Caruana, Niculescu-Mizil, Crew and Ksikes, "Ensemble
-    Selection from Libraries of Models" (2004).
+    Selection from Libraries of Models" (2004). Gaps in x are filled as by `Impute`.
 
     Attributes:
         configs: Learners of a table. By default they are `Linear`, DBNs on raw and on binned
@@ -160,6 +162,8 @@ class Blend(Learner):
     folds: int = static(8)
     classes: int | None = static(None)
     workers: int | None = static(None)
+
+    takes_gaps = True
 
     def __post_init__(self) -> None:
         checks.count("folds", self.folds, least=2)
@@ -204,11 +208,14 @@ class Blend(Learner):
     def _given(self) -> list[Learner]:
         return [as_learner(config) for config in self.configs or ()]
 
-    def fit(self, key: Array, data: Data) -> tuple[BlendModel, BlendInfo]:
+    def fit(self, key: Array, data: Data) -> tuple[ImputedModel, BlendInfo]:
         if not data.y.size:
             raise ValueError("y is None: a blend needs targets")
-        configs = self.configs or portfolio(data.x.shape[1], self.classes)
-        pool, folds = _folds(random.fold(key, 0), data, self.folds)
+        schema = data.schema
+        filler, data, pool, folds, rows = _prepared(random.fold(key, 0), data, self.folds)
+        default = portfolio(data.x.shape[1], rows, self.classes)
+        configs = self.configs or tuple(default.values())
+        names = tuple(default) if self.configs is None else tuple(map(repr, configs))
         fits = []
         for index, config in enumerate(configs):
             progress.tick("learners", jnp.asarray(index), len(configs))
@@ -220,13 +227,15 @@ class Blend(Learner):
                 )
         models, infos, predictions = zip(*fits, strict=True)
         model, ok, score, scores = _blended(models, infos, predictions, data, pool)
-        names = tuple(map(repr, configs))
-        return model, BlendInfo(ok, score, names, model.weights.mean(1), scores, infos)
+        info = BlendInfo(ok, score, names, model.weights.mean(1), scores, infos)
+        return ImputedModel(model, filler, schema), info
 
 
 @jax.jit(static_argnums=2)
-def _folds(key: Array, data: Data, count: int) -> tuple[Data, Array]:
-    """The rows that may be trained on, with copies merged, and each one's fold."""
+def _prepared(key: Array, data: Data, count: int) -> tuple[Filler, Data, Data, Array, Array]:
+    """The filler, the filled data, its rows to train on, each one's fold, and their number."""
+    filler = Filler.fit(data)
+    data = filler.filled(data)
     pool = replace(data, weights=data.refit_weights, validation=0 * data.validation).merged()
 
     def draw(fold: Array, folds: Array) -> Array:
@@ -235,7 +244,8 @@ def _folds(key: Array, data: Data, count: int) -> tuple[Data, Array]:
             pool.draw_rows(random.fold(key, fold), left, 1 / (count + 1 - fold)), fold, folds
         )
 
-    return pool, lax.fori_loop(1, count, draw, jnp.zeros(len(pool.weights), int))
+    folds = lax.fori_loop(1, count, draw, jnp.zeros(len(pool.weights), int))
+    return filler, data, pool, folds, (pool.weights > 0).sum().astype(pool.x.dtype)
 
 
 def _member(

@@ -63,7 +63,7 @@ def test_the_weights_are_the_best_mixture_and_info_says_so(tmp_path):
 def test_each_row_is_held_out_once_with_its_copies_and_named_rows_are_never_seen():
     rows, named = np.r_[:800, :100, 900:1000], np.arange(1000) >= 900
     model, info = jdbn.fit(KEY, X[rows], Y[rows], COLUMNS, validation=named)
-    seen = np.asarray(model.parts[0].members.groups[0].seen)
+    seen = np.asarray(model.model.parts[0].members.groups[0].seen)
     assert (seen[:, :800].sum(0) == 3).all()
     assert seen.sum(1).tolist() == [600] * 4
     errors = jdbn.predict(model, X[900:]) - Y[900:]
@@ -83,9 +83,16 @@ def test_an_outlier_or_a_failed_learner_gets_no_say():
 
 
 def test_each_output_has_its_own_weights_also_under_jit_and_vmap():
-    fit = jax.jit(jax.vmap(lambda y: jdbn.fit(KEY, X, y, COLUMNS)[0]))
+    fit = jax.jit(jax.vmap(lambda y: jdbn.fit(KEY, X, y, COLUMNS)[0].model))
     weights = fit(np.stack([X[:, :2], X[:, 1:]])).weights
     assert_allclose(weights, [np.eye(3)[:, :2], np.eye(3)[:, 1:]])
+
+
+def test_gaps_are_filled_at_fit_and_at_predict():
+    x = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
+    model, info = jdbn.fit(KEY, x, Y, COLUMNS)
+    assert_allclose(info.weights, [0.7, 0.3, 0], atol=0.04)
+    assert_allclose(jdbn.predict(model, x), np.nan_to_num(x) @ info.weights, atol=0.2)
 
 
 def test_classes_reach_the_learners_and_the_better_one_wins(capsys):

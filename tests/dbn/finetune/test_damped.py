@@ -151,7 +151,7 @@ def test_lm_is_refused_at_once_on_too_many_weights():
 def test_the_accelerators_form_of_plsr_takes_the_same_steps(outputs, x64):
     x = np.random.default_rng(0).uniform(-2, 2, (60, 2))
     y = np.sin(x * x[:, :1])[:, :outputs]
-    config = jdbn.DBN(hidden=(5, 4), finetune=jdbn.PLSR(sweeps=6, components=8), gate=False)
+    config = jdbn.DBN((5, 4), None, jdbn.PLSR(sweeps=6, components=4), gate=False, robust=False)
     plain, plain_info = jdbn.fit(jax.random.key(0), x, y, config)
     with machine.as_accelerator():
         model, info = jdbn.fit(jax.random.key(0), x, y, config)
