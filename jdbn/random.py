@@ -135,7 +135,8 @@ def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike = float) -> Arra
     >>> normal(jax.random.key(0), (3,)).shape
     (3,)
     """
-    draws = uniform(key, shape, _at_least_single(dtype))
+    # float32 holds the grid exactly, and `erf_inv` in float64 needs a bit-cast that a TPU lacks.
+    draws = uniform(key, shape, np.float32)
     return (2**0.5 * lax.erf_inv(2 * draws - 1)).astype(dtype)
 
 

@@ -8,6 +8,7 @@ G'Sell, Rinaldo, Tibshirani and Wasserman, "Distribution-Free Predictive Inferen
 from dataclasses import replace
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -75,7 +76,7 @@ class Intervals:
 
     def without(self, padding: np.ndarray) -> Self:
         """Concrete values without these features."""
-        return replace(self, slopes=jnp.asarray(np.delete(self.slopes, padding + 1, -2)))
+        return replace(self, slopes=jax.device_put(np.delete(self.slopes, padding + 1, -2)))
 
 
 def _spread(logs: Array, bounds: Array, leverage: Array) -> Array:

@@ -8,13 +8,16 @@ longer excite, the information stops falling, and the weights return to those of
 from dataclasses import replace
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jdbn.core import linalg
-from jdbn.core.tree import pytree
+from jdbn.core.numerics import reciprocal
+from jdbn.core.tree import cast, pytree
 from jdbn.core.types import Scalar
+from jdbn.data.scaling import Scaler, moments
 from jdbn.learners.leverage import Leverage
 from jdbn.learners.network import Layer
 
@@ -78,4 +81,36 @@ class Recursion:
         """Concrete values without these features."""
         information = np.delete(np.delete(self.information, padding + 1, -1), padding + 1, -2)
         change = np.delete(self.change, padding + 1, -2)
-        return replace(self, information=jnp.asarray(information), change=jnp.asarray(change))
+        return replace(self, information=jax.device_put(information), change=jax.device_put(change))
+
+
+@pytree
+class Follower:
+    """The state that updates a bare linear model, whose inputs have any units.
+
+    Attributes:
+        scaler: What standardises the inputs.
+        leverage: That of the standardised training rows.
+        recursion: The state of the updates.
+    """
+
+    scaler: Scaler
+    leverage: Leverage
+    recursion: Recursion
+
+    @classmethod
+    def start(cls, line: Layer, x: Array, weights: Array) -> Self:
+        """The state of a model that was just fitted to these rows."""
+        scaler = Scaler(*moments(x, weights))
+        leverage = Leverage.of(scaler.apply(x), weights, 0.0)
+        return cls(scaler, leverage, Recursion.start(line, leverage))
+
+    def step(self, line: Layer, x: Array, y: Array, memory: Scalar) -> tuple[Self, Layer]:
+        """As `Recursion.step`."""
+        zero, rows = jax.tree.map(jnp.zeros_like, line), (self.scaler.apply(x), y - line(x))
+        recursion, change = self.recursion.step(
+            zero, self.leverage, *cast(rows, line.w.dtype), memory
+        )
+        w = change.w * reciprocal(self.scaler.scale)[:, None]
+        line = Layer(line.w + w, line.b + change.b - self.scaler.centre @ w)
+        return replace(self, recursion=recursion), line

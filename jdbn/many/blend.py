@@ -311,9 +311,9 @@ def _chosen(each: Array, y: Array, weights: Array, loss: Loss) -> Array:
     def deviances(outputs: Array) -> Array:
         return loss.deviances(jnp.log(outputs + _LEAST_CHANCE) if loss.categorical else outputs, y)
 
-    # A row that every learner misses by far is an outlier, and must not choose among them.
+    # A row that most learners miss by far is an outlier, and must not choose among them.
     robust = ScaledLoss(loss, max_outliers=outliers.allowed((weights > 0).sum()))
-    weights = robust.without_outliers(jnp.nanmin(deviances(each).sum(-1), 0), weights)
+    weights = robust.without_outliers(jnp.nanmedian(deviances(each).sum(-1), 0), weights)
 
     def add(done: Array, counts: Array) -> Array:
         means = (_weighted(each, counts) + each) / (done + 1).astype(each.dtype)

@@ -130,7 +130,7 @@ def trim_fit[T, InfoT](model: T, info: InfoT, depth: int) -> tuple[T, InfoT]:
 
 
 def _column(*values: object) -> jax.Array:
-    return jnp.asarray(values if checks.traced(values) else np.array(values))
+    return jnp.asarray(values) if checks.traced(values) else jax.device_put(np.array(values))
 
 
 def _require_equal(name: str, values: Sequence[object]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 import jdbn
 from jdbn import Linear
@@ -128,8 +128,15 @@ def test_updates_with_no_forgetting_equal_a_batch_fit_of_the_output_layer(networ
     y, new_y = Y + np.sin(2 * X[:, 0]), NEW_Y + np.sin(2 * NEW_X[:, 0]) + 0.5 * NEW_X[:, 1] + 1
     x = np.r_[X, NEW_X]
     features = np.c_[jdbn.features(network, x), x]
-    batch = LinearRegression().fit(features, np.r_[y, new_y]).predict(features)
-    assert_allclose(jdbn.predict(jdbn.update(network, NEW_X, new_y), x), batch, atol=0.01)
+    before, after = (jdbn.predict(m, x) for m in (network, jdbn.update(network, NEW_X, new_y)))
+    # The change of the layer is a ridge fit of the new errors, and of none on the training rows.
+    scales = np.r_[np.ones(6), network.inputs.scale] * np.sqrt(network.leverage.ridge[1:])
+    errors = np.r_[np.zeros(1000), new_y - before[1000:]]
+    change = Ridge(1.0).fit(features / scales, errors).predict(features / scales)
+    assert_allclose(after - before, change, atol=2e-3)
+    both = np.r_[y, new_y]
+    least_squares = LinearRegression().fit(features, both).predict(features)
+    assert np.std(after - both) < 1.002 * np.std(least_squares - both)
 
 
 @given(st.integers(1, 999), st.sampled_from([20.0, 300.0, np.inf]))

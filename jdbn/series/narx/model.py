@@ -18,6 +18,7 @@ from jdbn.data.scaling import Scaler
 from jdbn.emd.configs import Decomposition
 from jdbn.learners.model import Model
 from jdbn.learners.network import Layer
+from jdbn.learners.recursive import Follower
 from jdbn.parallel import Members
 from jdbn.series.narx import runs
 from jdbn.series.narx.lags import Lags, earlier
@@ -46,6 +47,7 @@ class NARXModel(Model):
         wanders: One if the learner does well whatever the level of y, as on a trend, or else zero.
             Beyond the range of training it is then shown the lags shifted back into it.
         fallback: One if free runs use `linear`, since the learner failed its trial, or else zero.
+        follower: What lets `jdbn.update` change `linear` too.
     """
 
     model: Any
@@ -59,6 +61,7 @@ class NARXModel(Model):
     linear: Layer | None = None
     wanders: Array | None = None
     fallback: Array | None = None
+    follower: Follower | None = None
 
     def __repr__(self) -> str:
         parts = "" if self.decompose is None else f", {self.decompose!r}"
@@ -128,7 +131,12 @@ class NARXModel(Model):
         low = jnp.fmin(self.span.centre - self.span.scale / 2, jnp.nanmin(y, 0)).astype(self.dtype)
         high = jnp.fmax(self.span.centre + self.span.scale / 2, jnp.nanmax(y, 0)).astype(self.dtype)
         span = Scaler(low / 2 + high / 2, high - low)
-        return replace(self, model=self.model.updated(table, targets, memory), span=span)
+        model = replace(self, model=self.model.updated(table, targets, memory), span=span)
+        if self.follower is None or self.linear is None:
+            return model
+        differenced = self.lags.differenced(past_u, past_y)
+        follower, line = self.follower.step(self.linear, differenced, targets, memory)
+        return replace(model, follower=follower, linear=line)
 
     def parts(self, past_y: Array) -> Array:
         """Each part's lags, (parts, rows, lags, outputs). They sum to the lags of y."""

@@ -13,7 +13,9 @@ from jax import Array, lax
 from jdbn.core.numerics import average, deviation, reciprocal
 from jdbn.data import scaling
 from jdbn.learners import linear
+from jdbn.learners.leverage import WIDEST
 from jdbn.learners.network import Layer
+from jdbn.learners.recursive import Follower
 from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
 from jdbn.series.record import Record
@@ -36,6 +38,7 @@ def tried(model: NARXModel, record: Record, table: LagTable) -> tuple[NARXModel,
     with jax.default_matmul_precision("highest"):
         x = model.lags.differenced(past_u, past_y)
         line = _linear_model(x, table)
+        follower = Follower.start(line, x, table.refit_weights) if x.shape[1] <= WIDEST else None
         bar = _CLEARLY * deviation(line(x) - table.y, table.refit_weights)
         wanders = _at_edges(model, past_u, past_y, table) < bar
         model = replace(model, linear=line, wanders=wanders.all().astype(x.dtype))
@@ -53,7 +56,7 @@ def tried(model: NARXModel, record: Record, table: LagTable) -> tuple[NARXModel,
     failed = (theirs < _SIMULATES) & ~(own <= _HEAD_START * theirs)
     scored = table.eval_weights if table.validation_fraction is None else weights
     error = record.error(jnp.where(failed, runs[1], runs[0]), scored)
-    return replace(model, fallback=failed.astype(x.dtype)), error
+    return replace(model, fallback=failed.astype(x.dtype), follower=follower), error
 
 
 def _linear_model(x: Array, table: LagTable) -> Layer:
