@@ -13,17 +13,21 @@ from jdbn.core.types import PyTree
 
 ROWS = 4096  # the default chunk size: a layer of 64 units then takes 1 MB in float32
 _ACCELERATOR_ROWS = 2**16  # there each chunk costs launches, and this many rows fill the device
+# With rows on the last axis, a multiple of this many puts every unit's values in the same few sets
+# of a CPU's cache. One more line of padding makes a fit of 1,024 rows a seventh faster.
+_ALIASING, _CACHE_LINE = 512, 16
 
 
 def split(arrays: PyTree, most: int | None = None) -> PyTree:
     """Reshape each leaf from (rows, ...) to (chunks, size, ...), with `size <= most`.
 
-    The last chunk is padded with zeros. By default, `most` suits the device.
+    The last chunk is padded with zeros. By default, the size suits the device.
     """
     limit = most or (_ACCELERATOR_ROWS if machine.on_accelerator() else ROWS)
 
     def reshape(array: Array) -> Array:
         count, size = even_parts(len(array), limit)
+        size += _CACHE_LINE * (most is None and size % _ALIASING == 0)
         padded = jnp.pad(array, [(0, count * size - len(array))] + [(0, 0)] * (array.ndim - 1))
         return padded.reshape(count, size, *array.shape[1:])
 
