@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+MARKS ?= not slow
 
 .PHONY: demo test lint
 
@@ -7,7 +8,7 @@ demo: $(VENV)/core.installed
 	$(VENV)/bin/python -m jdbn
 
 test: $(VENV)/test.installed
-	$(VENV)/bin/python -m pytest -n 2
+	$(VENV)/bin/python -m pytest -n 2 -m "$(MARKS)"
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(VENV)/bin/ruff check .

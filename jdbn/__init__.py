@@ -28,7 +28,7 @@ from jdbn.learners.network import Layer, Network
 from jdbn.learners.running import run
 from jdbn.learners.storage import load, save
 from jdbn.learners.wrapper import Wrapper, with_settings
-from jdbn.many.blend import Blend
+from jdbn.many.blends.config import Blend
 from jdbn.many.ensemble import Ensemble
 from jdbn.many.stacking import stack, trim
 from jdbn.many.sweeps import SweepResult, sweep

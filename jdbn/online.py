@@ -42,7 +42,7 @@ def update[M: Predictor](model: M, x: Table | None, y: Table, memory: Scalar = n
     """
     if not hasattr(model, "updated"):
         lacks(model, "updated")
-    if not checks.traced(memory) and not (np.ndim(memory) == 0 and np.greater(memory, 1)):
+    if not checks.traced(memory) and not (np.ndim(memory) == 0 and memory > 1):
         raise ValueError(f"memory={memory!r}: give a number of rows above 1")
     schema = getattr(model, "schema", None) or lacks(model, "a schema")
     if isinstance(schema, reading.SeriesSchema):

@@ -54,6 +54,7 @@ with jax.default_device(jax.devices()[1]):
 """
 
 
+@pytest.mark.slow
 def test_meshes_committed_keys_and_a_default_device_change_no_result():
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", DEVICES], env=os.environ | settings, check=True)
@@ -108,6 +109,7 @@ def _series():
         _series,
     ],
 )
+@pytest.mark.slow
 def test_strict_promotion_is_the_callers_own_affair(call):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(call()))

@@ -30,6 +30,7 @@ def pictures(notebook):
 
 
 @each_notebook
+@pytest.mark.slow
 def test_it_runs_and_draws_as_many_pictures_as_it_stores(path, kernel):
     notebook = nbformat.read(path, 4)
     stored = pictures(notebook)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import collections, jax, numpy as np, jdbn
 from jdbn import DBN, search, selection
@@ -25,6 +27,7 @@ print(events["compile_requests_use_cache"], events["cache_hits"])
 """
 
 
+@pytest.mark.slow
 def test_every_program_of_every_learner_hits(tmp_path):
     settings = {
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),

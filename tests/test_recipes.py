@@ -23,6 +23,7 @@ def reloaded(model, folder):
 
 
 @pytest.mark.parametrize("name", TABLES)
+@pytest.mark.slow
 def test_fits_saves_and_beats_a_linear_model_on_the_plant(name, tmp_path):
     x, y, *_ = jdbn.datasets.plant()
     x_test, y_test, *_ = jdbn.datasets.plant(1)
@@ -35,6 +36,7 @@ def test_fits_saves_and_beats_a_linear_model_on_the_plant(name, tmp_path):
     assert rmse(predicted, y_test) < 0.9 * rmse(least_squares(x, y, x_test), y_test)
 
 
+@pytest.mark.slow
 def test_the_forecaster_fits_saves_and_beats_a_linear_model_on_the_logistic_map(tmp_path):
     y = np.full(600, 0.3)
     for t in range(599):

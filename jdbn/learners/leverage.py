@@ -67,7 +67,8 @@ class Leverage:
         """Concrete values without these features, which are zero in every row."""
         root = np.delete(np.delete(self.root, padding + 1, -1), padding + 1, -2)
         centre, ridge = np.delete(self.centre, padding, -1), np.delete(self.ridge, padding + 1, -1)
-        return Leverage(*map(jax.device_put, (centre, ridge, root)), self.rows, self.edge)
+        centre, ridge, root = jax.device_put((centre, ridge, root))
+        return Leverage(centre, ridge, root, self.rows, self.edge)
 
 
 def narrow(features: Array) -> Array:

@@ -40,6 +40,7 @@ def test_a_growing_table_compiles_once(name, no_compilation):
 
 
 @pytest.mark.parametrize("name", ["dbn", "rbf"])
+@pytest.mark.slow
 def test_padding_changes_no_fit(name, x64):
     padded = jdbn.fit(KEY, X[:70], Y[:70], LEARNERS[name], unlabelled=X[70:])
     unpadded = jax.jit(jdbn.fit)(KEY, X[:70], Y[:70], LEARNERS[name], unlabelled=X[70:])
@@ -82,6 +83,7 @@ def test_a_fit_of_constants_works_inside_the_users_jit(x64):
     assert_allclose(inside(), outside, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_grid_of_widths_compiles_one_fit_and_gives_the_unpadded_models(no_compilation, x64):
     def fitted(hidden):
         return DBNRegressor(hidden, config=SMALL).fit(X[:70], Y[:70])

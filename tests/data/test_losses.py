@@ -99,6 +99,7 @@ TUNERS = [jdbn.PLSR(), jdbn.LM(), jdbn.Backprop(learning_rate=0.02), jdbn.Frozen
 
 
 @pytest.mark.parametrize("tuner", TUNERS, ids=repr)
+@pytest.mark.slow
 def test_every_fine_tuner_covers_its_quantile_of_new_rows(tuner):
     y, new_y, held = MEAN + ERRORS, NEW_MEAN + NEW_ERRORS, np.arange(600) >= 450
     rows = 150 if isinstance(tuner, jdbn.FrozenPLSR) else 450  # those that set the level

@@ -146,6 +146,7 @@ def test_a_small_noisy_table_matches_ridge():
     assert error(*split) < 1.05 * ridge_error(*split)
 
 
+@pytest.mark.slow
 def test_wide_spectra_match_ridge(data_file):
     rows = pd.read_csv(data_file("reference/gasoline.csv")).to_numpy()
     split = rows[:50, 1:], rows[:50, 0], rows[50:, 1:], rows[50:, 0]

@@ -36,6 +36,7 @@ EVERY_OPTION = DBN(
 augment = jax.jit(LWDA.augment)
 
 
+@pytest.mark.slow
 def test_a_padded_network_with_every_option_is_the_network_alone(x64):
     padded = replace(EVERY_OPTION, hidden=(7, 5, 3), widths=np.array([4, 3, 0]))
     (alone, own), (wide, info) = (jdbn.fit(KEY, X, None, c) for c in (EVERY_OPTION, padded))
@@ -111,6 +112,7 @@ def test_virtual_rows_lie_between_used_neighbours(lwda, seed, share):
 
 
 @pytest.mark.parametrize(("lwda", "gap"), [(LWDA(block=25), 9), (LWDA(nearest=False), 0)])
+@pytest.mark.slow
 def test_padding_changes_no_layer_of_a_stack(x64, lwda, gap):
     config, places = replace(EVERY_OPTION, augment=lwda), np.arange(60) + gap * (np.arange(60) > 40)
     v, weights = np.full((150, 3), np.nan), np.zeros(150)

@@ -148,6 +148,7 @@ def every_method(x):
 @pytest.mark.parametrize(
     ("samples", "form"), [(4, nullcontext), (41, nullcontext), (40, machine.as_accelerator)]
 )
+@pytest.mark.slow
 def test_padding_changes_no_result(x64, samples, form):
     rough = WINDOWS[0, :samples]
     flat_end = np.where(T[:samples] < 33, rough.round(), 9)

@@ -85,6 +85,7 @@ def rmse(model, x=X, y=Y):
 @pytest.mark.parametrize(
     "name", [pytest.param("plsr", marks=pytest.mark.core), *list(LEARNERS)[1:]]
 )
+@pytest.mark.slow
 def test_a_padded_member_under_vmap_is_the_model_alone(name, x64, tmp_path):
     small = LEARNERS[name]
     alone, info = jdbn.fit(KEY, X, Y, small)
@@ -101,6 +102,7 @@ def test_a_padded_member_under_vmap_is_the_model_alone(name, x64, tmp_path):
 
 
 @pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.slow
 def test_classes_in_an_ensemble_in_a_sweep(name, tmp_path):
     labels = np.digitize(Y, [-0.5, 0.5])
     config = jdbn.Ensemble(replace(LEARNERS[name], classes=3), members=2)

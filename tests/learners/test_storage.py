@@ -147,3 +147,10 @@ def test_an_array_that_claims_to_be_huge_is_damage(count, tmp_path):
         np.lib.format.write_array_header_1_0(file, claim)
     with pytest.raises(ValueError, match="damaged"):
         jdbn.load(tmp_path / "m.npz")
+
+
+def test_a_blend_saved_in_format_2_still_opens():
+    x, model, expected = jdbn.load(Path(__file__).parents[1] / "saved" / "format-2-blend.npz")
+    updated = jdbn.update(model, x[:1], [1.0])
+    found = *jdbn.predict_interval(model, x), jdbn.novelty(model, x), jdbn.predict(updated, x)
+    np.testing.assert_allclose(found, expected, atol=1e-3)

@@ -47,6 +47,7 @@ def finish(*processes):
             process.kill()
 
 
+@pytest.mark.slow
 def test_four_devices_and_two_processes_match_one_device(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

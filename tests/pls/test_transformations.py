@@ -45,6 +45,7 @@ def test_tall_members_of_a_batch_leave_each_other_alone():
 
 
 @pytest.mark.parametrize(("rows", "targets"), [(30, 1), (20_000, 2)])
+@pytest.mark.slow
 def test_derivatives_match_finite_differences(rows, targets, x64):
     x, y = sample(rows, targets=targets)
     rng = np.random.default_rng(1)

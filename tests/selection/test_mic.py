@@ -185,6 +185,7 @@ def test_the_accelerator_form_agrees_with_the_paper_in_fixed_trips():
         assert "while[" not in str(jax.make_jaxpr(mic)(x, y))
 
 
+@pytest.mark.slow
 def test_40000_rows_run_in_little_memory():
     x = np.linspace(-1, 1, 40_000, dtype=np.float32)
     noise = np.random.default_rng(0).normal(0, 0.1, 40_000).astype(np.float32)

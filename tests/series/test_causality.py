@@ -28,6 +28,7 @@ FORECASTERS = {
 @pytest.mark.parametrize("name", FORECASTERS)
 @settings(max_examples=5)
 @given(now=st.integers(80, 115), seed=st.integers(0, 99), size=st.sampled_from([1, 1e4]))
+@pytest.mark.slow
 def test_the_future_changes_nothing(ridge, name, now, seed, size):
     def predictions(u, y):
         model, _ = jdbn.fit(KEY, u, y, FORECASTERS[name](ridge), weights=ROWS < now)

@@ -100,6 +100,7 @@ def test_a_walk_forward_loop_and_backtests_compile_once(ridge, no_compilation):
 
 
 @pytest.mark.parametrize("name", ["plain", "decomposed", "horizon"])
+@pytest.mark.slow
 def test_padding_changes_no_fit(ridge, name, x64):
     u, y = [U[:40], U[50:85]], [Y[:40], Y[50:85]]
     tuned = NARX(Padding(NETWORK), 2, horizon=100, free_run=jdbn.LM(3))  # longer than the record

@@ -88,7 +88,7 @@ class Backprop:
     anneal: float = 0.0
     dropout: float = 0.0
     input_dropout: float = 0.0
-    weight_decay: float = 0.0
+    weight_decay: Scalar = 0.0
 
     pads_rows = True
 

@@ -1,8 +1,7 @@
 """`Blend`: unlike learners, each fitted on folds, and weighted by their out-of-fold predictions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -13,100 +12,27 @@ from jdbn.core import checks, progress
 from jdbn.core.info import Info
 from jdbn.core.numerics import average, capped_weights
 from jdbn.core.tree import pytree, static
-from jdbn.core.types import Scalar
 from jdbn.data import outliers, scaling
 from jdbn.data.dataset import VALIDATION, Data
 from jdbn.data.gaps import Filler
 from jdbn.data.losses import Loss
 from jdbn.data.reader import TableReader
 from jdbn.data.scaled_loss import ScaledLoss
-from jdbn.data.scaling import Scaler
-from jdbn.data.schema import Schema
 from jdbn.impute import ImputedModel
-from jdbn.learners import leverage
 from jdbn.learners.intervals import Intervals
 from jdbn.learners.learner import Config, Execution, Learner, as_learner
 from jdbn.learners.leverage import Leverage
 from jdbn.learners.model import Model
-from jdbn.learners.network_model import labels, target_scaler
+from jdbn.learners.network_model import target_scaler
 from jdbn.learners.running import run_without
 from jdbn.learners.wrapper import with_settings
+from jdbn.many.blends.model import BlendModel, design_of, outputs_of, weighted
+from jdbn.many.blends.portfolio import portfolio
 from jdbn.many.ensemble import EnsembleModel, fit_members
-from jdbn.many.portfolio import portfolio
 from jdbn.parallel import Members
 
 _ROUNDS = 50  # of the greedy choice, so that weights come in steps of 2 %
 _LEAST_CHANCE = 1e-12  # of a class, so that its log is finite
-
-
-@pytree
-class BlendModel(Model):
-    """A weighted mean of learners, each of which is the mean of its folds' models.
-
-    Attributes:
-        parts: For each learner, the ensemble of its folds.
-        weights: (learners, outputs), or one column for classes. Each column sums to one.
-        schema: The shape and names of the training data.
-        inputs: The scaler of x for `leverage`.
-        targets: The scaler of y, or None for classes.
-        leverage: Where the training rows lie, in their inputs and predictions.
-        intervals: The intervals from the out-of-fold residuals, or None for classes.
-    """
-
-    parts: tuple[EnsembleModel, ...]
-    weights: Array
-    schema: Schema
-    inputs: Scaler
-    targets: Scaler | None
-    leverage: Leverage
-    intervals: Intervals | None
-
-    def __repr__(self) -> str:
-        return f"BlendModel({len(self.parts)} learners)"
-
-    def predict(self, x: Array) -> Array:
-        """The weighted mean, or the label with the highest weighted mean probability."""
-        means = self._mixed(lambda part: _outputs(part, x, self.targets is None))
-        return self.schema.shaped(labels(means) if self.targets is None else means)
-
-    def predict_proba(self, x: Array) -> Array:
-        """The weighted mean probability of each class."""
-        return self._mixed(lambda part: part.predict_proba(x))
-
-    def predict_std(self, x: Array) -> Array:
-        """The weighted standard deviation of all the members, within learners and between them."""
-        classifies = self.targets is None
-        mean = self._mixed(lambda part: _outputs(part, x, classifies))
-
-        def squared(part: EnsembleModel) -> Array:
-            within = part.predict_std(x).reshape(mean.shape)
-            return within**2 + (_outputs(part, x, classifies) - mean) ** 2
-
-        spread = jnp.sqrt(self._mixed(squared))
-        return spread if classifies else self.schema.shaped(spread)
-
-    def half_width(self, x: Array, level: Scalar) -> Array:
-        if self.intervals is None:
-            raise ValueError("a classifier has no intervals: use jdbn.predict_proba")
-        whitened = self.leverage.whitened(self._design(x))
-        return self.schema.shaped(self.intervals.half_width(whitened, level))
-
-    def novelty(self, x: Array) -> Array:
-        leverage.require_narrow(len(self.leverage.centre) > 0, "novelty")
-        return self.leverage.novelty(self._design(x))
-
-    def updated(self, x: Array, y: Array, memory: Scalar) -> Self:
-        return replace(self, parts=tuple(part.updated(x, y, memory) for part in self.parts))
-
-    def _design(self, x: Array) -> Array:
-        if self.targets is None:
-            return _design(self.inputs.apply(x), x[:, :0])
-        return _design(self.inputs.apply(x), self.targets.apply(self.predict_table(x)))
-
-    def _mixed(self, function: Callable[[EnsembleModel], Array]) -> Array:
-        if self.weights.ndim > 2:
-            raise ValueError("this is a batch of models: use jax.vmap(jdbn.predict, (0, None))")
-        return _weighted(jnp.stack([function(part) for part in self.parts]), self.weights)
 
 
 @pytree
@@ -117,16 +43,16 @@ class BlendInfo(Info):
         ok: Whether any learner's fits succeeded.
         score: The error on validation rows that you named, or else the out-of-fold error. That
             is of one fold's models for each row, so the mean of all folds usually does better.
-        names: Each learner's summary.
         weights: Each one's weight, (learners,): its mean over the outputs.
         scores: Each one's out-of-fold error, or infinity if it failed.
         members: For each learner, its folds' infos.
+        names: Each learner's summary.
     """
 
-    names: tuple[str, ...] = static()
     weights: Array
     scores: Array
     members: tuple[Members[Info], ...]
+    names: tuple[str, ...] = static()
 
     def table(self) -> str:
         """Each learner's weight, error and name, a line each."""
@@ -227,7 +153,7 @@ class Blend(Learner):
                 )
         models, infos, predictions = zip(*fits, strict=True)
         model, ok, score, scores = _blended(models, infos, predictions, data, pool)
-        info = BlendInfo(ok, score, names, model.weights.mean(1), scores, infos)
+        info = BlendInfo(ok, score, model.weights.mean(1), scores, infos, names)
         return ImputedModel(model, filler, schema), info
 
 
@@ -258,7 +184,7 @@ def _member(
         return (
             model,
             info,
-            jnp.where(held[:, None], _outputs(model, pool.x, pool.loss.categorical), 0),
+            jnp.where(held[:, None], outputs_of(model, pool.x, pool.loss.categorical), 0),
         )
 
 
@@ -279,10 +205,10 @@ def _blended(
     inputs, targets = scaling.standard(pool.x, used), target_scaler(pool)
 
     with jax.default_matmul_precision("highest"):
-        scaled = (each, pool.y) if targets is None else map(targets.apply, (each, pool.y))
-        weights = _chosen(*scaled, pool.weights, pool.loss.base)
-        mixed = _weighted(each, weights)
-        design = _design(
+        scaled, y = (each, pool.y) if targets is None else map(targets.apply, (each, pool.y))
+        weights = _chosen(scaled, y, pool.weights, pool.loss.base)
+        mixed = weighted(each, weights)
+        design = design_of(
             inputs.apply(pool.x), mixed[:, :0] if targets is None else targets.apply(mixed)
         )
         place, intervals = Leverage.of(design, pool.weights, 1.0), None
@@ -316,24 +242,10 @@ def _chosen(each: Array, y: Array, weights: Array, loss: Loss) -> Array:
     weights = robust.without_outliers(jnp.nanmedian(deviances(each).sum(-1), 0), weights)
 
     def add(done: Array, counts: Array) -> Array:
-        means = (_weighted(each, counts) + each) / (done + 1).astype(each.dtype)
+        means = (weighted(each, counts) + each) / (done + 1).astype(each.dtype)
         losses = jax.vmap(average, (0, None))(deviances(means), weights)
         best = jnp.where(jnp.isnan(losses), jnp.inf, losses).argmin(0)
         return counts + (jnp.arange(len(each))[:, None] == best)
 
     none = jnp.zeros((len(each), 1 if loss.categorical else y.shape[1]), each.dtype)
     return lax.fori_loop(0, _ROUNDS, add, none) / _ROUNDS
-
-
-def _weighted(each: Array, weights: Array) -> Array:
-    """The weighted sum over the learners. One with no weight may hold NaN."""
-    return jnp.where(weights[:, None] == 0, 0, weights[:, None] * each).sum(0)
-
-
-def _outputs(model: Model, x: Array, classifies: bool) -> Array:
-    return model.predict_proba(x) if classifies else model.predict_table(x)
-
-
-def _design(inputs: Array, predictions: Array) -> Array:
-    """The features of `leverage`. With the inputs' sizes, noise may grow toward both ends."""
-    return leverage.narrow(jnp.hstack([inputs, jnp.abs(inputs), predictions]))

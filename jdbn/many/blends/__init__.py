@@ -1,0 +1,1 @@
+"""`Blend`: its config, its default learners and its model."""
