@@ -30,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
             print(f"note: the {module.name} studies need {error.name}: skipped", file=sys.stderr)
     top = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     top.add_argument("--list", action="store_true", help="print the studies' names")
-    top.add_argument("--check", action="store_true", help="run every study with --quick")
+    top.add_argument("--check", nargs="*", help="run these studies, or all, with --quick")
     commands = top.add_subparsers(dest="name")
     for name, function in STUDIES.items():
         protocol = inspect.getdoc(function) or ""
@@ -75,9 +75,9 @@ def main() -> None:
     commands = parser()
     flags = vars(commands.parse_args())
     name, out = flags.pop("name"), flags.pop("out", None)
-    if flags.pop("check"):
-        for name, function in STUDIES.items():
-            rows, time = clock(lambda: list(function(quick=True)))  # noqa: B023
+    if (checked := flags.pop("check")) is not None:
+        for name in checked or STUDIES:
+            rows, time = clock(lambda: list(STUDIES[name](quick=True)))  # noqa: B023
             print(f"\n{name}, in {seconds(time)}\n{markdown(rows)}", flush=True)
         return
     if flags.pop("list") or name is None:

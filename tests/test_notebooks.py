@@ -1,5 +1,6 @@
 """Every notebook runs, and is stored with clean outputs and small pictures."""
 
+import os
 from pathlib import Path
 
 import nbformat
@@ -16,7 +17,10 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 def kernel(tmp_path_factory):
     """One kernel for all, so that they share imports and compilations."""
     manager = AsyncKernelManager()
-    run_sync(manager.start_kernel)(cwd=tmp_path_factory.mktemp("notebooks"))
+    folder = tmp_path_factory.mktemp("notebooks")
+    if (cache := os.environ.get("JAX_COMPILATION_CACHE_DIR")) and Path(cache).is_dir():
+        (folder / ".jax_cache").symlink_to(cache)  # so that they share the other tests' programs
+    run_sync(manager.start_kernel)(cwd=folder)
     yield manager
     run_sync(manager.shutdown_kernel)()
 
