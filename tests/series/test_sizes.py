@@ -1,6 +1,5 @@
 """A new length compiles nothing within its size class, and padding changes no result."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import jax
@@ -31,17 +30,6 @@ class Padding(jdbn.Learner):
 
     def fit(self, key, data):
         return self.learner.fit(key, data)
-
-
-@pytest.fixture
-def no_compilation(caplog):
-    @contextmanager
-    def context():
-        with jax.log_compiles():
-            yield
-        assert not [text for text in caplog.messages if text.startswith("Compiling")]
-
-    return context
 
 
 @pytest.fixture(scope="module", params=CONFIGS)
