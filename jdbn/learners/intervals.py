@@ -16,12 +16,12 @@ from jax import Array
 from jdbn.core.numerics import average, order_statistics, reciprocal
 from jdbn.core.tree import pytree
 from jdbn.core.types import Scalar
+from jdbn.learners.leverage import LEAST_FREEDOM
 
 # The levels whose quantiles are kept. Any other gets the next one up, which errs on the wide side.
 LEVELS = np.r_[np.arange(1, 200) / 200, 0.998, 0.999]
 _SLACK = 1e-6  # so that a level in float32 does not round up to the next rank
 _FLOOR = 0.3  # of the typical residual, added before the log so that near-zero ones do not dominate
-_LEAST_FREEDOM = 0.01  # of `1 - h`, for a row that alone fixes a feature
 
 
 @pytree
@@ -51,7 +51,7 @@ class Intervals:
         slopes = whitened.T @ (weights[:, None] * logs)
         leverage = (whitened**2).sum(1, keepdims=True)
         own = weights[:, None] * leverage
-        freedom = jnp.maximum(1 - own, _LEAST_FREEDOM)
+        freedom = jnp.maximum(1 - own, LEAST_FREEDOM)
         left_out = (whitened @ slopes - own * logs) / freedom
         # Keep as much of s as predicts rows that were left out, so that even noise gets none.
         overlap, size = (average(left_out * other, weights) for other in (logs, left_out))

@@ -15,6 +15,9 @@ WIDEST = 1024  # features: the matrices grow with the square of their number, to
 _EDGE = 0.99  # the quantile of the training rows' distances that counts as their edge
 _ROUNDING = 4e-6  # as a share of a feature's own variance: what a float32 Cholesky needs
 _LEAST_RIDGE = 1e-6  # of the rows; a feature that never varied needs some
+# With more features than rows, this share of each variance keeps `1 - h` well above rounding.
+_WIDE_RIDGE = 0.01
+LEAST_FREEDOM = 1e-4  # of `1 - h`, for a row that alone fixes a feature: float32 resolves no less
 
 
 @pytree
@@ -43,13 +46,18 @@ class Leverage:
         centre, rows = average(features, weights), weights.sum()
         design = _design(jnp.where(weights[:, None] > 0, features, centre), centre)
         gram = linalg.inner(design * weights[:, None], design)
-        ridge = noise + _ROUNDING * jnp.diag(gram) + _LEAST_RIDGE * rows
+        used, variances = weights > 0, jnp.diag(gram)
+        wide = (variances > 0).sum() >= used.sum()
+        ridge = (
+            noise
+            + (_ROUNDING + _WIDE_RIDGE * wide.astype(gram.dtype)) * variances
+            + _LEAST_RIDGE * rows
+        )
         ridge = ridge.at[0].set(0).astype(gram.dtype)
         root = linalg.inverse_root(gram + jnp.diag(ridge))
         # The first whitened column is the constant, which is no part of a distance.
         own = ((design @ root[1:].T) ** 2).sum(1)
-        left_out = own / jnp.maximum(1 - weights * own, 1 / rows)
-        used = weights > 0
+        left_out = own / jnp.maximum(1 - weights * (own + 1 / rows), LEAST_FREEDOM)
         rank = jnp.floor(_EDGE * (used.sum() - 1)).astype(int)
         return cls(centre, ridge, root, rows, order_statistics(left_out[:, None], used, rank)[0])
 

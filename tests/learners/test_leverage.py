@@ -124,6 +124,18 @@ def test_novelty_sees_a_broken_correlation_and_inputs_beyond_the_box(network):
     assert (np.diff(jdbn.novelty(network, [[0, 0, z] for z in (0, 10, 1e3, 1e5)])) > 0).all()
 
 
+def test_novelty_and_intervals_hold_with_more_inputs_than_rows():
+    def measured(seed):
+        x = np.random.default_rng(seed).normal(size=(124, 150))
+        y = x[:, :5].sum(1)
+        model, _ = jdbn.fit(KEY, x[:60], y[:60], Linear())
+        return np.mean(jdbn.novelty(model, x[60:]) < 1), covered(model, x[60:], y[60:], 0.8).mean()
+
+    usual, coverage = np.mean([measured(seed) for seed in range(30)], 0)
+    assert 0.93 < usual < 1
+    assert coverage == pytest.approx(9 / 11, abs=0.07)  # the 9th of 10 held-out rows sets it
+
+
 def test_updates_with_no_forgetting_equal_a_batch_fit_of_the_output_layer(network):
     y, new_y = Y + np.sin(2 * X[:, 0]), NEW_Y + np.sin(2 * NEW_X[:, 0]) + 0.5 * NEW_X[:, 1] + 1
     x = np.r_[X, NEW_X]

@@ -73,8 +73,8 @@ def test_each_row_is_held_out_once_with_its_copies_and_named_rows_are_never_seen
 def test_an_outlier_or_a_failed_learner_gets_no_say():
     x, y = X.copy(), Y.copy()
     x[0, 2] = y[0] = 1e3
-    _, info = jdbn.fit(KEY, x, y, COLUMNS)
-    assert info.weights[2] == 0
+    assert jdbn.fit(KEY, x, y, COLUMNS)[1].weights[2] == 0
+    assert jdbn.novelty(jdbn.fit(KEY, x, Y, COLUMNS)[0], [0, 0, 9]) > 2
     model, info = jdbn.fit(KEY, X, Y, Blend([Column(0), Column(1), Column(2, np.nan)], folds=4))
     assert info.scores[2] == np.inf
     assert_allclose(jdbn.predict(model, X), X @ info.weights, atol=1e-5)

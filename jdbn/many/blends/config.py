@@ -19,6 +19,7 @@ from jdbn.data.losses import Loss
 from jdbn.data.reader import TableReader
 from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.impute import ImputedModel
+from jdbn.learners.inputs import input_box
 from jdbn.learners.intervals import Intervals
 from jdbn.learners.learner import Config, Execution, Learner, as_learner
 from jdbn.learners.leverage import Leverage
@@ -211,9 +212,10 @@ def _blended(
         design = design_of(
             inputs.apply(pool.x), mixed[:, :0] if targets is None else targets.apply(mixed)
         )
-        place, intervals = Leverage.of(design, pool.weights, 1.0), None
+        inliers = pool.weights * input_box(pool, inputs.centre)[1]
+        place, intervals = Leverage.of(design, inliers, 1.0), None
         if targets is not None:
-            counted = capped_weights(pool.weights)
+            counted = capped_weights(inliers)
             intervals = Intervals.of(place.whitened(design), pool.y - mixed, counted, used)
 
         parts = tuple(
