@@ -83,7 +83,7 @@ def compare(split: Split, quick: bool) -> Iterator[Row]:
         yield seeded("`DBN(classes=2)`", jdbn.DBN(classes=2))
         yield seeded("`RBF(None, classes=2)`", jdbn.RBF(None, classes=2))
     search = GridSearchCV(
-        LogisticRegression(), {"C": np.logspace(-3, 1, 9)}, scoring="neg_log_loss"
+        LogisticRegression(), {"alpha": np.logspace(3, -1, 9)}, scoring="neg_log_loss"
     )
     logistic = make_pipeline(StandardScaler(), search).fit(x, y)
     yield report("logistic regression", [logistic.predict_proba(x_test)[:, 1]], y_test)

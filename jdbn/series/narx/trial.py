@@ -24,6 +24,8 @@ _STEPS = 1000  # of each run: many times the memory of a plant that a few lags c
 _CLEARLY = 0.95  # a learner that is itself linear ties with the linear model
 _SIMULATES = 0.8  # of y's spread; a run that decays to the mean of a chaotic series scores one
 _HEAD_START = 1.25  # the learner is the better guess over a few steps, so it is kept in a near tie
+_UPSET_STEPS = 200  # of each run from an upset: half to recover, and half to be judged
+_UPSET_SHARE = 0.2  # its weight: the linear model then takes over only if it errs by under 0.36
 
 
 @jax.jit
@@ -43,20 +45,48 @@ def tried(model: NARXModel, record: Record, table: LagTable) -> tuple[NARXModel,
         wanders = _at_edges(model, past_u, past_y, table) < bar
         model = replace(model, linear=line, wanders=wanders.all().astype(x.dtype))
 
-        def run(fallback: Array) -> Array:
-            own = replace(model, fallback=fallback)
-            return own.in_windows(record.x, record.y, weights > 0, _STEPS)
-
-        runs = jax.vmap(run)(jnp.array([0, 1], x.dtype))
-    spread = deviation(record.y - average(record.y, weights), weights)
-    own, theirs = (
-        jax.vmap(deviation, (0, None))(runs - record.y, weights) * reciprocal(spread)
-    ).mean(1)
+        runs = _both_runs(model, record.x, record.y, weights, _STEPS)
+        errors = _relative_errors(runs, record.y, weights)
+        if record.y.shape[1] > 1:
+            upset = _after_upsets(model, record, weights)
+            errors = jnp.sqrt((1 - _UPSET_SHARE) * errors**2 + _UPSET_SHARE * upset**2)
+    own, theirs = errors
     # Where the linear model cannot follow the record either, long runs tell nothing.
     failed = (theirs < _SIMULATES) & ~(own <= _HEAD_START * theirs)
     scored = table.eval_weights if table.validation_fraction is None else weights
     error = record.error(jnp.where(failed, runs[1], runs[0]), scored)
     return replace(model, fallback=failed.astype(x.dtype), follower=follower), error
+
+
+def _both_runs(model: NARXModel, u: Array, y: Array, weights: Array, steps: int) -> Array:
+    """The free runs of the learner and of the linear model, stacked."""
+
+    def run(fallback: Array) -> Array:
+        return replace(model, fallback=fallback).in_windows(u, y, weights > 0, steps)
+
+    return jax.vmap(run)(jnp.array([0, 1], y.dtype))
+
+
+def _relative_errors(runs: Array, y: Array, weights: Array) -> Array:
+    """Each run's RMSE as a share of y's spread, averaged over the outputs."""
+    spread = deviation(y - average(y, weights), weights)
+    return (jax.vmap(deviation, (0, None))(runs - y, weights) * reciprocal(spread)).mean(1)
+
+
+def _after_upsets(model: NARXModel, record: Record, weights: Array) -> Array:
+    """Both models' errors, at most one, long after starting each output from a different time.
+
+    Outputs move together in training. A learner may have a false attractor where they do not, which
+    a new record can fall into although the training record never does.
+    """
+    rows, outputs = record.y.shape
+    time = jnp.arange(rows)
+    shifts = record.length // (outputs + 1) * jnp.arange(1, outputs + 1)
+    mixed = jnp.take_along_axis(record.y, (time[:, None] - shifts) % record.length, 0)
+    mixed = jnp.where(jnp.isnan(mixed + record.y), record.y, mixed)
+    runs = _both_runs(model, record.x, mixed, weights, _UPSET_STEPS)
+    late = weights * (time % _UPSET_STEPS >= _UPSET_STEPS // 2)
+    return jnp.where(late.any(), jnp.fmin(_relative_errors(runs, record.y, late), 1), 0)
 
 
 def _linear_model(x: Array, table: LagTable) -> Layer:

@@ -116,7 +116,7 @@ def test_the_classifiers_start_is_logistic_regression():
     found, w = np.asarray(jax.nn.softmax(layer(x))), np.asarray(layer.w) * x.std(0)[:, None]
     penalty = np.sum(z.T @ (np.eye(3)[labels] - found) * w) / np.sum(w**2)  # the one it chose
     assert 1 <= penalty < 10
-    expected = LogisticRegression(C=1 / penalty, tol=1e-8).fit(z, labels).predict_proba(z)
+    expected = LogisticRegression(alpha=penalty, tol=1e-8).fit(z, labels).predict_proba(z)
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 

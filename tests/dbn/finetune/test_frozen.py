@@ -18,7 +18,9 @@ def test_refits_lead_to_logistic_regression_on_the_frozen_features():
     network = Network(layers, (jdbn.rbm.Bernoulli(),), None, False, False)
     tune = jax.jit(FrozenPLSR(refits=50).tune)
     tuned, _ = tune(jax.random.key(0), network, TableReader(classes=3).read(x, labels))
-    expected = LogisticRegression(C=1e8, tol=1e-8).fit(features, labels).predict_proba(features)
+    expected = (
+        LogisticRegression(alpha=1e-8, tol=1e-8).fit(features, labels).predict_proba(features)
+    )
     np.testing.assert_allclose(softmax(np.asarray(tuned(x)), 1), expected, atol=0.01)
 
 

@@ -109,7 +109,7 @@ def test_rows_with_no_label_set_the_scale_of_a_soft_sensor():
 @pytest.mark.slow
 def test_the_reactor_is_simulated_in_every_seed(data_file):
     record = np.loadtxt(data_file("cstr.dat"))
-    u, y = record[:5000, 1], record[:5000, 2:]
-    for seed in range(5):
-        model, _ = jdbn.fit(jax.random.key(seed), u[:3500], y[:3500], NARX())
-        assert rmse(series.simulate(model, u[3500:], y[3500:3520])[:, 0], y[3500:, 0]) < 0.005
+    u, y = record[:, 1], record[:, 2:]
+    for seed in range(10):
+        model, _ = jdbn.fit(jax.random.key(seed), u[:5000], y[:5000], NARX())
+        assert rmse(series.simulate(model, u[5000:], y[5000:5020])[:, 0], y[5000:, 0]) < 0.005
