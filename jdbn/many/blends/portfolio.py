@@ -15,12 +15,14 @@ from jdbn.data.dataset import VALIDATION, Data
 from jdbn.dbn.config import DBN
 from jdbn.dbn.encode import Bins
 from jdbn.dbn.finetune.backprop import Backprop
+from jdbn.dbn.finetune.frozen import FrozenPLSR
 from jdbn.learners.learner import Config
 from jdbn.learners.linear_config import Linear
 from jdbn.learners.model import Model
 from jdbn.learners.running import run
 from jdbn.learners.wrapper import Wrapper
 from jdbn.rbf.config import RBF
+from jdbn.rbm import CD, Bernoulli
 
 _MOST_FEATURES = 256  # of all inputs' bins; the linear start costs their number cubed
 _FEWEST_BINS = 3  # with fewer, the raw inputs serve as well
@@ -54,12 +56,20 @@ def portfolio(inputs: int, rows: Scalar, classes: int | None) -> dict[str, Confi
         encode = Bins(count) if count >= _FEWEST_BINS else None
         return Stopping(DBN((32, 16), None, tuner, classes, gate=False, encode=encode), fraction)
 
-    return {
+    # The fewer the inputs, the more finely the rows resolve each: 64 bins for 4, and 16 from 8 on.
+    fine = min(max(1024 // inputs**2, 16), 64)
+    learners: dict[str, Config] = {
         "linear": Linear(classes),
         "DBN": DBN(classes=classes, gate=False),
-        # These never stop early: each overfits in its own way, and their mean does not.
+        # These two never stop early: each fit overfits in its own way, and their mean does not.
         "DBN on coarse bins": binned(8, 160, 0.003, 0.0),
-        "DBN on fine bins": binned(16, 80, 0.02, 0.0),
-        "DBN on fine bins, stopped early": binned(16, 80, 0.1, VALIDATION),
+        "DBN on fine bins": binned(fine, 80, 0.02, 0.0),
+        "DBN on fine bins, stopped early": binned(fine, 80, 0.1, VALIDATION),
         "RBF": RBF(_CENTRES[bool(classes)], classes=classes),
     }
+    if classes:
+        # Its bounded units scale each input by its range, so a rarely active one stays small.
+        tuner = FrozenPLSR(components=150, lower_components=1)
+        frozen = DBN((400,), CD(epochs=30), tuner, classes, gate=False, visible=Bernoulli())
+        learners["wide frozen DBN"] = frozen
+    return learners
