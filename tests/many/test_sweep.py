@@ -10,8 +10,6 @@ from jdbn import CD, DBN
 from jdbn.many.sweeps import checkpoint
 from jdbn.many.sweeps.grouping import groups
 
-pytestmark = pytest.mark.core
-
 rng = np.random.default_rng(0)
 X = rng.uniform(-2, 2, (120, 2))
 Y = X[:, 0] * X[:, 1] + 0.05 * rng.normal(size=120)
@@ -68,6 +66,7 @@ def result():
     return jdbn.sweep(KEY, X, Y, configs, seeds=3)
 
 
+@pytest.mark.core
 def test_every_member_is_scored_on_the_same_unseen_rows(result):
     (held,) = result.held_out
     assert held.sum() == 20

@@ -21,8 +21,6 @@ from jdbn.dbn.finetune import jacobian, lm, plsr
 from jdbn.dbn.finetune.problem import Problem, joined
 from jdbn.learners import linear
 
-pytestmark = pytest.mark.core
-
 KEY = jax.random.key(0)
 
 
@@ -42,6 +40,7 @@ def autodiff(problem):
 
 @pytest.mark.parametrize("masks", [None, (np.array([1.0, 1, 1, 0, 0]), np.zeros(4))])
 @pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.core
 def test_the_unformed_predictors_are_the_jacobian(outputs, masks, x64):
     problem = random_problem(outputs, masks=masks)
 
@@ -71,6 +70,7 @@ def test_lm_sums_the_normal_equations_over_chunks(x64, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(75, 150, 3), (3, 5000, 10)])
+@pytest.mark.core
 def test_the_compiled_curvature_of_cross_entropy_is_its_hessian(shape):
     rng, loss = np.random.default_rng(0), CrossEntropy()
     outputs, changes = np.float32(rng.normal(size=shape[1:])), np.float32(rng.normal(size=shape))
@@ -90,6 +90,7 @@ def test_a_sweep_over_chunks_is_the_sweep_over_all_rows(x64, monkeypatch):
     np.testing.assert_allclose(tuned(), whole, atol=1e-7)
 
 
+@pytest.mark.core
 def test_the_recurrence_is_pls(x64):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(40, 9)) @ rng.normal(size=(9, 9)), rng.normal(size=40)
@@ -151,7 +152,7 @@ def test_lm_is_refused_at_once_on_too_many_weights():
 def test_the_accelerators_form_of_plsr_takes_the_same_steps(outputs, x64):
     x = np.random.default_rng(0).uniform(-2, 2, (60, 2))
     y = np.sin(x * x[:, :1])[:, :outputs]
-    config = jdbn.DBN((5, 4), None, jdbn.PLSR(sweeps=6, components=4), gate=False, robust=False)
+    config = jdbn.DBN((5, 4), None, jdbn.PLSR(sweeps=6, components=3), gate=False, robust=False)
     plain, plain_info = jdbn.fit(jax.random.key(0), x, y, config)
     with machine.as_accelerator():
         model, info = jdbn.fit(jax.random.key(0), x, y, config)
