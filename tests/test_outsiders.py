@@ -11,6 +11,8 @@ import pytest
 import jdbn
 from jdbn import series
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 rng = np.random.default_rng(0)
 X = rng.uniform(-1, 1, (120, 2))

@@ -69,6 +69,7 @@ Y = X[:, 0] * X[:, 1]
 @pytest.mark.timeout(1800)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kind", [DBNRegressor, DBNClassifier])
+@pytest.mark.slow
 def test_scikit_learns_checks(kind):
     estimator = kind() if os.environ.get("JDBN_FULL_CHECKS") else kind(config=Ridge())
     results = check_estimator(estimator, expected_failed_checks=EXCEPTIONS, on_fail=None)

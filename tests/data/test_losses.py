@@ -117,6 +117,7 @@ def test_every_fine_tuner_covers_its_quantile_of_new_rows(tuner):
         assert info.score == pytest.approx(score, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_huber_ignores_a_tenth_of_corrupt_targets():
     y = MEAN + ERRORS / 6 + 100 * (np.arange(600) % 10 == 0)
     huber, squared = (

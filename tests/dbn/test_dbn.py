@@ -71,6 +71,7 @@ def test_predictions_are_in_the_units_of_y():
     assert info.validation_error.min() == pytest.approx(float(info.score), rel=1e-2)
 
 
+@pytest.mark.slow
 def test_a_clean_sine_of_40_points_is_not_left_linear():
     x, new = np.linspace(-3, 3, 40), np.linspace(-3, 3, 200)
     for seed in range(20):
@@ -79,6 +80,7 @@ def test_a_clean_sine_of_40_points_is_not_left_linear():
 
 
 @given(st.lists(st.sampled_from([1e-3, 1, 1e3]), min_size=4, max_size=4), st.integers(-150, 150))
+@pytest.mark.slow
 def test_column_scales_and_offsets_do_not_matter(clean, scales, offset):
     assert error((X + offset) * scales, Y, (X_TEST + offset) * scales, seeds=3) < 1.2 * clean
 
@@ -140,6 +142,7 @@ def ridge_error(x, y, x_test, y_test):
     return rmse(ridge.fit(x, y).predict(x_test), y_test)
 
 
+@pytest.mark.slow
 def test_a_small_noisy_table_matches_ridge():
     x, y = load_diabetes(return_X_y=True)
     split = x[:300], y[:300], x[300:], y[300:]
@@ -263,6 +266,7 @@ def test_features_are_the_sigmoid_layers(model):
     np.testing.assert_allclose(jdbn.features(model, X), jax.nn.sigmoid(second(lower)), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_digits_with_nothing_but_the_classes_set():
     x, y = load_digits(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(x))
@@ -334,6 +338,7 @@ def test_a_failed_fit_raises():
         jdbn.fit(KEY, X, Y, jdbn.DBN(pretrain=jdbn.CD(epochs=2, learning_rate=1e6)))
 
 
+@pytest.mark.slow
 def test_a_deep_network_does_not_stall_at_the_linear_model():
     x, y = make_friedman1(400, 6, noise=0.3, random_state=0)
     keys = jax.random.split(jax.random.key(0), 8)

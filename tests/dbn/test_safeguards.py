@@ -11,6 +11,8 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 import jdbn
 from jdbn import DBN
 
+pytestmark = pytest.mark.slow
+
 ROWS = 600
 KEY = jax.random.key(0)
 

@@ -146,6 +146,7 @@ def test_jit_and_vmap_over_keys_data_and_weights_agree_with_eager_calls(x64):
         jdbn.predict(models, X[:3])
 
 
+@pytest.mark.slow
 def test_a_diverging_member_is_flagged_and_changes_no_other():
     def batch(*rates):
         configs = [replace(LEARNERS["plsr"], pretrain=CD(learning_rate=rate)) for rate in rates]

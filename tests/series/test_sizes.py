@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import jdbn
 from jdbn import NARX, emd, series
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 U = np.random.default_rng(0).normal(size=(2000, 2))
 Y = np.sin(np.arange(2000) / 4) + np.tanh(U[:, 0])
@@ -88,7 +90,6 @@ def test_a_walk_forward_loop_and_backtests_compile_once(ridge, no_compilation):
 
 
 @pytest.mark.parametrize("name", ["plain", "decomposed", "horizon"])
-@pytest.mark.slow
 def test_padding_changes_no_fit(ridge, name, x64):
     u, y = [U[:40], U[50:85]], [Y[:40], Y[50:85]]
     tuned = NARX(Padding(NETWORK), 2, horizon=100, free_run=jdbn.LM(3))  # longer than the record

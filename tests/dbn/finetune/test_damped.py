@@ -149,6 +149,7 @@ def test_lm_is_refused_at_once_on_too_many_weights():
 
 
 @pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.slow
 def test_the_accelerators_form_of_plsr_takes_the_same_steps(outputs, x64):
     x = np.random.default_rng(0).uniform(-2, 2, (60, 2))
     y = np.sin(x * x[:, :1])[:, :outputs]

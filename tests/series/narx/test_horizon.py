@@ -9,6 +9,8 @@ from jdbn import NARX, series
 from jdbn.series.narx import horizon
 from jdbn.series.narx.config import _design
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 rng = np.random.default_rng(0)
 

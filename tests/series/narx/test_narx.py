@@ -23,6 +23,7 @@ def same(first, second):
         np.testing.assert_array_equal(a, b)
 
 
+@pytest.mark.slow
 def test_a_random_walk_scores_as_persistence_and_a_trend_is_followed():
     walk = NOISE.cumsum()
     _, info = jdbn.fit(KEY, None, walk, NARX())
@@ -141,6 +142,7 @@ def test_bad_settings_are_named(settings, message):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_a_member_with_padded_lags_is_the_model_alone(x64, tmp_path):
     u = NOISE[:200].reshape(100, 2)
     y = np.tanh(u[:, 0] * np.roll(u[:, 1], 1)) + 0.01 * NOISE[200:]
@@ -197,6 +199,7 @@ def test_an_ensemble_may_stand_on_either_side(narx, ridge, first_order):
         np.testing.assert_allclose(run, [0, 1, 1.5, 1.75], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_white_noise_cannot_be_forecast_through_a_decomposition(ridge):
     noise = np.random.default_rng(2).normal(size=1000)
     config = NARX(ridge, decompose=jdbn.emd.MEEMD(window=48, modes=3, sifts=4, trials=4, order=4))

@@ -7,6 +7,8 @@ import pytest
 import jdbn
 from jdbn import NARX, series
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 TRAIN = 600
 
@@ -106,7 +108,6 @@ def test_rows_with_no_label_set_the_scale_of_a_soft_sensor():
     assert model.model.inputs.centre[0] == pytest.approx(np.median(u + 5 * ~labelled), abs=0.01)
 
 
-@pytest.mark.slow
 def test_the_reactor_is_simulated_in_every_seed(data_file):
     record = np.loadtxt(data_file("cstr.dat"))
     u, y = record[:, 1], record[:, 2:]
