@@ -8,7 +8,7 @@ demo: $(VENV)/core.installed
 	$(VENV)/bin/python -m jdbn
 
 test: $(VENV)/test.installed
-	$(VENV)/bin/python -m pytest -n 2 -m "$(MARKS)"
+	$(VENV)/bin/python -m pytest -n 2 -m "$(MARKS)" $(if $(MARKS),tests)
 
 lint: $(VENV)/test.installed $(VENV)/lint.installed
 	$(VENV)/bin/ruff check .
