@@ -82,6 +82,28 @@ class SeriesModel(Protocol):
         ...
 
 
+class SteppingModel(SeriesModel, Protocol):
+    """A model of a series that can also be run one row at a time, from a state vector.
+
+    >>> import jdbn
+    >>> y = 0.9 ** np.arange(100)
+    >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=2))
+    >>> model.state_after(np.zeros((100, 0)), y[:, None]).shape
+    (2,)
+    """
+
+    def state_after(self, u: Array, y: Array) -> Array:
+        """The state vector for the row that follows these tables, which have equal lengths."""
+        ...
+
+    def stepped(self, state: Array, u: Array, y: Array) -> tuple[Array, Array]:
+        """The next state, and the prediction of this row, (outputs,), which does not depend on y.
+
+        u is (inputs,). y is (outputs,): measurements that correct the next state, or NaN.
+        """
+        ...
+
+
 def leading(model: Any) -> SeriesModel:
     """`model` itself, or the first members of an ensemble, to read their statics from."""
     while isinstance(model, EnsembleModel):

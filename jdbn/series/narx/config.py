@@ -28,7 +28,8 @@ from jdbn.learners.model import Model
 from jdbn.learners.wrapper import Wrapper
 from jdbn.many.ensemble import fit_members
 from jdbn.parallel import Members
-from jdbn.series.narx import horizon, runs, trial
+from jdbn.series import runs
+from jdbn.series.narx import horizon, trial
 from jdbn.series.narx.lags import Lags, earlier
 from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable

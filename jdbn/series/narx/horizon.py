@@ -19,7 +19,7 @@ from jdbn.learners.network import Network
 from jdbn.learners.network_model import NetworkModel
 from jdbn.many.ensemble import EnsembleModel
 from jdbn.parallel.members import Members, joined
-from jdbn.series.narx import runs
+from jdbn.series import runs
 from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
 from jdbn.series.record import Record

@@ -20,7 +20,7 @@ from jdbn.learners.model import Model
 from jdbn.learners.network import Layer
 from jdbn.learners.recursive import Follower
 from jdbn.parallel import Members
-from jdbn.series.narx import runs
+from jdbn.series import runs
 from jdbn.series.narx.lags import Lags, earlier
 from jdbn.series.reading import NEEDS_PAST, SeriesSchema, present
 
