@@ -1,6 +1,6 @@
 """Benchmark data: simulated systems, and real sets that need the extra `jdbn[data]`."""
 
-from jdbn.datasets.records import silverbox, tanks, wiener_hammerstein
+from jdbn.datasets.records import ced, cstr, emps, silverbox, tanks, wiener_hammerstein
 from jdbn.datasets.series import (
     Gaps,
     Series,
@@ -33,10 +33,13 @@ __all__ = [
     "Split",
     "ammonia",
     "cats",
+    "ced",
     "co2",
     "concrete",
     "credit",
+    "cstr",
     "debutanizer",
+    "emps",
     "energy",
     "kin8nm",
     "lorenz",

@@ -8,6 +8,8 @@ import numpy as np
 class Split(NamedTuple):
     """The training and test rows of a data set. It unpacks as `x, y, x_test, y_test`.
 
+    `cstr` has two columns of y, and `ced` stacks two records in each array.
+
     Attributes:
         x_train: Training inputs, (rows, columns).
         y_train: Training targets or labels, (rows,).

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import jdbn
 from jdbn import datasets
 from jdbn.datasets.sources import SOURCES
 
@@ -111,6 +113,39 @@ def test_wiener_hammerstein(data_file):
     data = datasets.wiener_hammerstein()
     np.testing.assert_array_equal(np.c_[data.x_train, data.y_train], record[:100_000])
     np.testing.assert_array_equal(np.c_[data.x_test, data.y_test], record[100_000:])
+
+
+def test_emps_tests_on_the_pulses(data_file):
+    data = datasets.emps()
+    assert [part.shape for part in data] == [(24_841, 1), (24_841,)] * 2
+    for name, record in ("DATA_EMPS.mat", data[:2]), ("DATA_EMPS_PULSES.mat", data[2:]):
+        file = loadmat(data_file(name))
+        np.testing.assert_array_equal(np.c_[record], np.c_[file["vir"], file["qm"]])
+
+
+def test_ced_splits_each_of_its_records(data_file):
+    table = np.loadtxt(data_file("DATAUNIF.csv"), delimiter=",", skiprows=1, usecols=range(4))
+    x, y, x_test, y_test = datasets.ced()
+    for i in range(2):
+        np.testing.assert_allclose(np.c_[x[i], y[i]], table[:400, [i, i + 2]])
+        np.testing.assert_allclose(np.c_[x_test[i], y_test[i]], table[400:, [i, i + 2]])
+
+
+def test_ced_is_fitted_as_two_records():
+    x, y, x_test, y_test = datasets.ced()
+    model, _ = jdbn.fit(jax.random.key(0), x, y, jdbn.NARX(jdbn.Linear(), 3, 3))
+    for u, actual in zip(x_test, y_test, strict=True):
+        run = jdbn.series.simulate(model, u, actual[:10])
+        assert run.shape == (100, 1)
+        assert np.std(run - actual) < actual.std()
+
+
+def test_cstr(data_file):
+    data = datasets.cstr()
+    assert [part.shape for part in data] == [(5000, 1), (5000, 2), (2500, 1), (2500, 2)]
+    rows = [line.split()[1:] for line in data_file("cstr.dat").read_text().splitlines()]
+    np.testing.assert_array_equal(np.r_[np.c_[data[:2]], np.c_[data[2:]]], np.array(rows, float))
+    assert data.y_train[0].tolist() == [0.1, 438.54]
 
 
 def test_straight_lines_across_the_cats_gaps_score_as_known():
