@@ -41,6 +41,13 @@ def x64():
         yield
 
 
+@pytest.fixture
+def cpu():
+    """For a test of the CPU's form of a program, which differs from an accelerator's."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_file():
     """Find a file under JDBN_DATA. Without it a test skips, except in CI, where it fails."""

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -33,4 +34,5 @@ assert len(traces) == 1
 @pytest.mark.core
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory maps")
 def test_compiled_fits_do_not_pile_up_and_the_users_programs_stay():
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+    on_cpu = os.environ | {"JAX_PLATFORMS": "cpu"}  # its programs are the ones that fill the maps
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True, env=on_cpu)

@@ -251,7 +251,7 @@ def test_one_fit_has_no_sd_and_no_test():
         result.compare(0)
 
 
-def test_times_survive_a_checkpoint(clock, tmp_path):
+def test_times_survive_a_checkpoint(cpu, clock, tmp_path):
     def run(**options):
         configs = [Mean(), Mean(1.0), HostMean()]
         return jdbn.sweep(KEY, X, Y, configs, 2, workers=1, chunk=3, checkpoint=tmp_path, **options)

@@ -9,6 +9,9 @@ from jdbn.core import machine
 from jdbn.data.reader import TableReader
 from jdbn.rbm.precision import full_precision
 
+# An accelerator's form writes products this small as sums, which have no precision to inspect.
+pytestmark = pytest.mark.usefixtures("cpu")
+
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).random((20, 3), np.float32)
 LAYERS = jdbn.Layer(np.ones((3, 4)), np.ones(4)), jdbn.Layer(np.ones((4, 1)), np.ones(1))
@@ -47,6 +50,14 @@ def test_gradient_steps_take_the_user_s_precision_even_where_solvers_do_not(sett
     # The validation error is measured at full precision.
     assert precisions(full_precision()(backprop), setting) == {expected, "HIGHEST"}
     assert precisions(full_precision()(lambda x: x.T @ x), setting) == {"HIGHEST"}
+
+
+def test_large_products_take_the_user_s_precision_on_an_accelerator():
+    def wide(x):
+        return rbm.train(KEY, rbm.init(KEY, 300, 300), jax.numpy.tile(x, 100))
+
+    with machine.as_accelerator():
+        assert precisions(full_precision()(wide), "tensorfloat32") == {"HIGH"}
 
 
 @pytest.mark.parametrize("function", [cd, backprop])

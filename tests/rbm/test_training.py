@@ -121,7 +121,7 @@ def test_rows_of_weight_zero_change_nothing_wherever_they_lie(x64, patterns, for
 
 
 @pytest.mark.parametrize("units", [rbm.Bernoulli(), rbm.Gaussian()])
-def test_units_that_fill_a_vector_change_nothing(x64, patterns, units):
+def test_units_that_fill_a_vector_change_nothing(cpu, x64, patterns, units):
     v, config = np.hstack([patterns, patterns[:, :1]]), replace(VARIED, epochs=2)
     start = rbm.init(KEY, 7, 5, scale=0.1, visible=units, hidden=units)
     config = replace(config, learning_rate=1e-3, weight_decay=0.1)
