@@ -58,6 +58,7 @@ _SLIGHT_PENALTY = 1e-8  # for long records, where 1e-4 would exceed the squared 
 _ADAM_STEPS, _LBFGS_STEPS = 300, 2000  # about a minute on `_MOST_ROWS` rows
 _LBFGS_MEMORY = 50  # the default is 10; a free run's loss is ill-conditioned
 _STATE_PRIOR = 1e-3  # jax-sysid's default `rho_x0`; at 1e-8, its Kalman smoother can return NaN
+_JITTER = 1e-8  # keeps whitening finite when a linear model leaves a state unused
 
 
 class Task(NamedTuple):
@@ -149,22 +150,23 @@ def _fit_polynomials(lags: int, degree: int, terms: int | None, records: list[Re
     from sysidentpy.model_structure_selection import FROLS
     from sysidentpy.parameter_estimation import LeastSquares
 
+    records, reach = list(itertools.starmap(_delayed, records)), lags + 1
     inputs, outputs = map(np.vstack, zip(*records, strict=True))
-    within = np.concatenate([np.arange(len(y)) >= lags for _, y in records])[:, None]
+    within = np.concatenate([np.arange(len(y)) >= reach for _, y in records])[:, None]
 
     class Joined(FROLS):
         """FROLS on records laid end to end, without the rows whose lags cross a join."""
 
         def run_mss_algorithm(self, psi: np.ndarray, y: np.ndarray, count: int) -> tuple:
             target = y * within
-            return *super().run_mss_algorithm(psi * within[lags:], target, count), target[lags:]
+            return *super().run_mss_algorithm(psi * within[reach:], target, count), target[reach:]
 
     width = inputs.shape[1]
-    available = math.comb(lags * (width + 1) + degree, degree)
+    available = math.comb(lags + reach * width + degree, degree)
     models = [
         (FROLS if len(records) == 1 else Joined)(
             ylag=lags,
-            xlag=lags if width == 1 else [list(range(1, lags + 1))] * width,
+            xlag=reach if width == 1 else [list(range(1, reach + 1))] * width,
             basis_function=Polynomial(degree),
             estimator=LeastSquares(),
             order_selection=terms is None,
@@ -175,11 +177,17 @@ def _fit_polynomials(lags: int, degree: int, terms: int | None, records: list[Re
     ]
 
     def simulate(u: np.ndarray, y_start: np.ndarray) -> np.ndarray:
-        first = len(y_start) - lags  # `predict` starts from the first `lags` outputs it is given
+        u, y_start = _delayed(u, y_start)
+        first = len(y_start) - reach  # `predict` starts from the first `reach` outputs it is given
         runs = [m.predict(X=u[first:], y=y_start[first:, [i]]) for i, m in enumerate(models)]
-        return np.vstack([y_start[:first], np.hstack(runs)])
+        return np.vstack([y_start[:first], np.hstack(runs)])[1:]
 
     return simulate
+
+
+def _delayed(u: np.ndarray, y: np.ndarray) -> Record:
+    """y one step late. SysIdentPy's lags of u start at 1, and so it reads u(t), as `NARX` does."""
+    return np.vstack([u, u[-1:]]), np.vstack([y[:1], y])
 
 
 def _jax_sysid(task: Task, rows: int) -> Iterator[tuple[str, Trainer]]:
@@ -225,10 +233,12 @@ def _fit_states(task: Task, penalty: float, seed: int, records: list[Record]) ->
     train(linear, 0, _LBFGS_STEPS // 2)
     a, b, c, _ = linear.ssdata()
     first = np.reshape(linear.x0, (-1, nx))
-    scale = np.asarray(linear.predict(first[0], inputs[0])[1]).std(0)  # so that no tanh saturates
+    # Whiten the states, so that no tanh saturates and the networks see every direction.
+    states = np.vstack([linear.predict(*pair)[1] for pair in zip(first, inputs, strict=True)])
+    root = np.linalg.cholesky(np.cov(states.T).reshape(nx, nx) + _JITTER * np.eye(nx))
+    transition = np.linalg.solve(root, np.hstack([a @ root, b]))
     model = Model(nx, ny, nu, state_fcn=jax.jit(next_state), output_fcn=jax.jit(output))
-    transition = np.hstack([a * scale, b]) / scale[:, None]
-    model.init([*around(transition), *around(c * scale)], x0=list(first / scale))
+    model.init([*around(transition), *around(c @ root)], x0=list(np.linalg.solve(root, first.T).T))
     train(model, _ADAM_STEPS, _LBFGS_STEPS)
 
     def simulate(u: np.ndarray, y_start: np.ndarray) -> np.ndarray:
