@@ -1,0 +1,73 @@
+"""Limits on a model's outputs, for quantities such as a concentration that cannot be negative."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbn.core.tree import pytree, static
+
+type Bound = float | tuple[float | None, ...] | None
+"""A limit for all the outputs, or one for each. None is no limit."""
+
+type Limits = tuple[Bound, Bound]
+"""The setting `bounds=(low, high)`."""
+
+
+@pytree
+class Bounds:
+    """Each output's least and greatest value. They are static, so no derivative moves them.
+
+    >>> Bounds.of(checked((0, [None, 5])), 2).clip(jnp.array([-1.0, 9.0])).tolist()
+    [0.0, 5.0]
+    """
+
+    low: tuple[float, ...] = static()
+    high: tuple[float, ...] = static()
+
+    @classmethod
+    def of(cls, limits: Limits | None, outputs: int) -> Self | None:
+        """The bounds of so many outputs, from a `checked` setting."""
+        if limits is None:
+            return None
+        ends = _filled(limits)
+        if any(end.ndim and len(end) != outputs for end in ends):
+            raise ValueError(
+                f"bounds={limits!r}, but y has {outputs} output(s): give (low, high), where each "
+                "is a number, None, or has an entry for every output"
+            )
+        return cls(*(tuple(np.broadcast_to(end, outputs).tolist()) for end in ends))
+
+    def clip(self, y: Array) -> Array:
+        """y, (..., outputs), within the bounds. NaN stays NaN."""
+        return jnp.clip(y, np.array(self.low, y.dtype), np.array(self.high, y.dtype))
+
+
+def checked(limits: Any) -> Limits | None:
+    """A user's `bounds=` as plain tuples, which a config can hold in a static field."""
+    if limits is None:
+        return None
+    try:
+        low, high = map(_plain, limits)
+        ordered = np.less(*_filled((low, high))).all()
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"bounds={limits!r}: give (low, high), where each is a number, None, or has an entry "
+            "for every output"
+        ) from None
+    if not ordered:
+        raise ValueError(f"bounds={limits!r}: each low must be below its high; None is no limit")
+    return low, high
+
+
+def _plain(end: Any) -> Bound:
+    if np.ndim(end):
+        return tuple(None if entry is None else float(entry) for entry in end)
+    return None if end is None else float(end)
+
+
+def _filled(limits: Limits) -> list[np.ndarray]:
+    """Both ends as arrays, with infinity for None."""
+    ends = zip((np.array(end, object) for end in limits), (-np.inf, np.inf), strict=True)
+    return [np.where(end == np.array(None), free, end).astype(float) for end, free in ends]
