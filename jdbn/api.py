@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -19,7 +20,7 @@ from jdbn.data.schema import Predictor
 from jdbn.dbn.config import DBN
 from jdbn.learners.intervals import LEVELS
 from jdbn.learners.learner import SupportsFit, as_learner
-from jdbn.learners.model import lacks
+from jdbn.learners.model import Model, lacks
 from jdbn.learners.running import run
 
 _DEFAULT = DBN()
@@ -230,7 +231,10 @@ def features(model: Predictor, x: Table, layer: int = -1) -> Array:
 
 def _interval(model: Any, x: Array, level: Scalar) -> tuple[Array, Array]:
     centre, half = model.predict(x), model.half_width(x, level)
-    return centre - half, centre + half
+    ends = jnp.stack([centre - half, centre + half])
+    if isinstance(model, Model):  # an infinite end stays, as the sign of too few held-out rows
+        ends = jnp.where(jnp.isinf(ends), ends, model.clipped(ends))
+    return ends[0], ends[1]
 
 
 def _apply(model: Predictor, method: str | Callable[..., object], x: Table, *more: object) -> Any:

@@ -124,6 +124,10 @@ class Data:
             predicted = jax.nn.one_hot(predicted, self.y.shape[1], dtype=self.y.dtype)
         return self.error(predicted, weights)
 
+    def held_out_errors(self, errors: Array) -> object:
+        """What a model keeps of the signed errors: nothing, except on the lags of a series."""
+        return None
+
     def rows(self, mask: np.ndarray) -> tuple[Values | None, Values]:
         """x and y of some rows, with y in the form that the user gave."""
         y = self.y[mask]

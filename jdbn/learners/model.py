@@ -57,6 +57,10 @@ class Model:
         """Half the width of the interval around `predict`, or infinity if too little is known."""
         lacks(self, "predict_interval", ": fit its learner inside jdbn.Blend([config])")
 
+    def clipped(self, y: Array) -> Array:
+        """Values shaped like its predictions, within the bounds on its outputs if it has any."""
+        return y
+
     def novelty(self, x: Array) -> Array:
         """For each row, about one at the edge of the training rows, and more beyond it."""
         lacks(self, "novelty", ": fit its learner inside jdbn.Blend([config])")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +71,8 @@ class NetworkModel[NetworkT: FeedForward](Model):
     Every leaf is a floating array, so `jax.grad` takes a whole model. Only `network.params` was
     trained. `targets` is None for a classifier, whose network gives logits. `box`, if there is
     one, bounds the inputs, and `encoder` turns the scaled inputs into the network's. `leverage`,
-    `intervals` and `recursion` serve `jdbn.novelty`, `predict_interval` and `update`.
+    `intervals` and `recursion` serve `jdbn.novelty`, `predict_interval` and `update`, and
+    `held_out` is what `Data.held_out_errors` kept.
     """
 
     network: NetworkT
@@ -83,6 +84,7 @@ class NetworkModel[NetworkT: FeedForward](Model):
     leverage: Leverage | None = None
     intervals: Intervals | None = None
     recursion: Recursion | None = None
+    held_out: Any = None
 
     def predict(self, x: Array) -> Array:
         """Targets in the user's units, or labels."""
@@ -129,7 +131,7 @@ class NetworkModel[NetworkT: FeedForward](Model):
         )
 
     def calibrated(self, x: Array, scaled: Data, outputs: Array, inliers: Array) -> Self:
-        """The model with its `leverage`, `intervals` and `recursion`.
+        """The model with its `leverage`, `intervals`, `recursion` and `held_out`.
 
         Args:
             x: The training inputs, in the user's units.
@@ -144,10 +146,14 @@ class NetworkModel[NetworkT: FeedForward](Model):
         noise = average(jnp.minimum(residuals**2, 1), scaled.eval_weights).mean()
         place = Leverage.of(design, weights, noise)
         rows = capped_weights(weights), scaled.validation > 0
-        intervals = Intervals.of(place.whitened(design), residuals * self.targets.scale, *rows)
+        errors = residuals * self.targets.scale
+        intervals = Intervals.of(place.whitened(design), errors, *rows)
         updates = scaled.loss.base.quadratic and design.shape[1] > 0
         recursion = Recursion.start(self.network.head, place) if updates else None
-        return replace(self, leverage=place, intervals=intervals, recursion=recursion)
+        kept = scaled.held_out_errors(errors)
+        return replace(
+            self, leverage=place, intervals=intervals, recursion=recursion, held_out=kept
+        )
 
     def trimmed(self) -> Self:
         """A concrete padded model at its real size."""

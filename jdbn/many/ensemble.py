@@ -64,6 +64,10 @@ class EnsembleModel(Model):
             parallel.each(lambda one: one.half_width(x, level), self.members), self.votes
         )
 
+    def clipped(self, y: Array) -> Array:
+        first = self.members.groups[0]  # bounds are static, and the same for every member
+        return first.clipped(y) if isinstance(first, Model) else y
+
     def novelty(self, x: Array) -> Array:
         return average(parallel.each(lambda one: one.novelty(x), self.members), self.votes)
 

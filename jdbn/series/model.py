@@ -1,7 +1,7 @@
 """What a model of a series must have, for the functions of `jdbn.series` to take it."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from jdbn.core.numerics import average
 from jdbn.core.types import Values
 from jdbn.many.ensemble import EnsembleModel
 from jdbn.series.reading import SeriesSchema
+from jdbn.series.residuals import Residuals
 
 
 class SeriesModel(Protocol):
@@ -92,14 +93,27 @@ class SteppingModel(SeriesModel, Protocol):
     (2,)
     """
 
+    @property
+    def residuals(self) -> Residuals | None:
+        """The one-step errors that `forecast_interval` resamples, from `residuals.kept`."""
+        ...
+
+    def clipped(self, y: Array) -> Array:
+        """y, (..., outputs), within the bounds on its outputs. `jdbn.Model` has none."""
+        ...
+
     def state_after(self, u: Array, y: Array) -> Array:
-        """The state vector for the row that follows these tables, which have equal lengths."""
+        """The state vector for the row that follows these tables, which have equal lengths.
+
+        Its size must not depend on their length.
+        """
         ...
 
     def stepped(self, state: Array, u: Array, y: Array) -> tuple[Array, Array]:
-        """The next state, and the prediction of this row, (outputs,), which does not depend on y.
+        """The next state, and the prediction of this row, (outputs,).
 
-        u is (inputs,). y is (outputs,): measurements that correct the next state, or NaN.
+        u is (inputs,). y is (outputs,): measurements that correct the next state, or NaN. The
+        prediction must not depend on their values, though it may on whether there are any.
         """
         ...
 
@@ -112,6 +126,17 @@ def leading(model: Any) -> SeriesModel:
         hint = "fit returns (model, info)" if isinstance(model, tuple) else "fit it with jdbn.NARX"
         raise ValueError(f"{type(model).__name__} is not a model of a series: {hint}")
     return model
+
+
+def stepping(model: object) -> SteppingModel:
+    """`leading`, for a model that must be a `SteppingModel`."""
+    own = leading(model)
+    if not (hasattr(own, "state_after") and hasattr(own, "stepped")):
+        raise ValueError(
+            f"{type(own).__name__} cannot be run one row at a time: give it the methods "
+            "state_after and stepped of jdbn.series.SteppingModel"
+        )
+    return cast(SteppingModel, own)
 
 
 def mean(function: Callable[[SeriesModel], Array], model: object) -> Array:

@@ -44,6 +44,12 @@ def present(values: Values) -> Array:
     return checks.array_namespace(values).isfinite(values).all(1)
 
 
+def column_names(stem: str, schema: Schema) -> tuple[str, ...]:
+    """The columns' own names, or else "u" for one and "u0", "u1", ... for several."""
+    count = schema.inputs
+    return schema.labels or tuple(stem + str(i) * (count > 1) for i in range(count))
+
+
 def several(value: Any) -> bool:
     """Whether `value` holds several records. A list of lists of numbers is one, row by row."""
     if not isinstance(value, list | tuple):

@@ -29,7 +29,9 @@ from jdbn.learners.wrapper import Wrapper
 from jdbn.many.ensemble import fit_members
 from jdbn.parallel import Members
 from jdbn.series import runs
-from jdbn.series.narx import horizon, trial
+from jdbn.series.bounds import Bounds, Limits, checked
+from jdbn.series.narx import ages, errors, horizon, trial
+from jdbn.series.narx.ages import Setting, StackedAges
 from jdbn.series.narx.lags import Lags, earlier
 from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
@@ -73,15 +75,20 @@ class NARX(SeriesLearner, Wrapper):
 
     Attributes:
         config: The learner of f.
-        y_lags: How many past values of y it reads. With none, it is a soft sensor.
-        u_lags: How many values of u it reads.
-        delay: How many steps old the latest of those is.
+        y_lags: How many past values of y it reads, or which: `(1, 2, 24)`. With none, it is a soft
+            sensor.
+        u_lags: How many values of u it reads, or which, counted from the delay: `(0, 1, 24)`.
+        delay: How many steps old the latest of those is: one number, or one for each column of u.
         horizon: If given, training goes on with the error of free runs of this many steps.
         decompose: A decomposition such as `jdbn.emd.MEEMD()`, applied to the window before each
             row. Each part then has a learner of its own, and their forecasts are summed.
-        change: Whether the learner predicts the change from the last value, which follows trends.
+        change: Whether the learner predicts the change from the latest y that it reads, which
+            follows trends.
         free_run: The `LM` that trains on free runs.
         real: Set by `jdbn.stack`: the real numbers within `y_lags` and `u_lags`.
+        bounds: `(low, high)`, within which every prediction is clipped. Each is a number, None for
+            no limit, or has an entry for every output.
+        stacked: Set by `jdbn.stack`: the real lags and delays, if they are chosen or differ.
 
     >>> import jdbn
     >>> y = 0.9 ** np.arange(100)
@@ -91,27 +98,35 @@ class NARX(SeriesLearner, Wrapper):
     """
 
     config: Config = DBN()
-    y_lags: int = static(4)
-    u_lags: int = static(1)
-    delay: int = static(0)
+    y_lags: Setting = static(4)
+    u_lags: Setting = static(1)
+    delay: Setting = static(0)
     horizon: int | None = static(None)
     decompose: Decomposition | None = None
     change: bool = static(True)
     free_run: LM = LM(steps=60)
     real: Array | None = None
+    bounds: Limits | None = static(None)
+    stacked: StackedAges | None = None
 
     def __post_init__(self) -> None:
         if self.inner.reader != TableReader(classes=None, gaps=self.inner.takes_gaps):
             raise ValueError("NARX wraps a regression on a table: not a classifier, nor a NARX")
-        for name in ("y_lags", "u_lags", "delay"):
-            checks.count(name, getattr(self, name), least=0)
+        vars(self).update(  # static fields must be hashable
+            y_lags=ages.lag_setting("y_lags", self.y_lags, first=1),
+            u_lags=ages.lag_setting("u_lags", self.u_lags, first=0),
+            delay=ages.whole_numbers("delay", self.delay),
+            bounds=checked(self.bounds),
+        )
+        if self.delay == ():
+            raise ValueError("delay is empty: give one number, or one for each column of u")
         if self.horizon is not None:
             checks.count("horizon", self.horizon)
         if not isinstance(self.free_run, LM):
             raise ValueError(f"free_run={self.free_run!r}: only jdbn.LM(...) trains on free runs")
         if self.decompose is not None:
             checks.plug_in("decompose", self.decompose, "decompose")
-            if self.horizon is not None or not 0 < self.y_lags <= self.decompose.window:
+            if self.horizon is not None or not 0 < np.max(self.y_lags) <= self.decompose.window:
                 raise ValueError(
                     f"decompose needs no horizon, and y_lags from 1 to its window of "
                     f"{self.decompose.window}"
@@ -138,23 +153,50 @@ class NARX(SeriesLearner, Wrapper):
     @classmethod
     def padded(cls, configs: list[Self]) -> list[Self]:
         """The configs with one padded number of lags, for `jdbn.stack`."""
-        sizes = [(config.y_lags, config.u_lags) for config in configs]
-        if len(set(sizes)) == 1 and len({config.real is None for config in configs}) == 1:
+        settings = [(config.y_lags, config.u_lags, config.delay) for config in configs]
+        forms = {jax.tree.structure((config.real, config.stacked)) for config in configs}
+        if len(set(settings)) == 1 and len(forms) == 1 and configs[0].stacked is None:
             return configs
-        y_lags, u_lags = np.max(sizes, 0).tolist()
-        real = [s if c.real is None else c.real for c, s in zip(configs, sizes, strict=True)]
-        return [
-            replace(config, y_lags=y_lags, u_lags=u_lags, real=np.array(lags, np.float32))
-            for config, lags in zip(configs, real, strict=True)
+        y_lags, u_lags = np.max([config._counts for config in configs], 0).tolist()
+        padded = [
+            replace(
+                config,
+                y_lags=y_lags,
+                u_lags=u_lags,
+                real=np.array(config._counts if config.real is None else config.real, np.float32),
+            )
+            for config in configs
         ]
+        latest = all(isinstance(lags, int) for own in settings for lags in own[:2])
+        if latest and len({c.delay for c in configs}) == 1 and not any(c.stacked for c in configs):
+            return padded
+        own = [c.stacked or StackedAges.of(c.y_lags, c.u_lags, c.delay) for c in configs]
+        pairs = zip(padded, StackedAges.aligned(own, y_lags, u_lags), strict=True)
+        return [replace(config, delay=0, stacked=stacked) for config, stacked in pairs]
+
+    @property
+    def _counts(self) -> tuple[int, int]:
+        """How many lags of y and of u it reads."""
+        return len(ages.listed(self.y_lags, 1)), len(ages.listed(self.u_lags, 0))
 
     def lags_for(self, inputs: Schema) -> Lags:
         """The lags that it reads of a series with these inputs."""
-        u_lags = self.u_lags * (inputs.inputs > 0)
-        if not self.y_lags and not u_lags:
+        y_count, u_count = self._counts[0], self._counts[1] * (inputs.inputs > 0)
+        if not y_count and not u_count:
             raise ValueError("NARX has nothing to read: give y_lags, or inputs u and u_lags")
         window = 0 if self.decompose is None else self.decompose.window
-        return Lags(self.y_lags, u_lags, self.delay, window, self.real)
+        delay, stacked = self.delay, self.stacked
+        if isinstance(delay, tuple):
+            delay = tuple(delay[i] for i in ages.delay_sources(len(delay), inputs))
+        if stacked is not None and stacked.delay.ndim:
+            sources = ages.delay_sources(len(stacked.delay), inputs)
+            stacked = replace(stacked, delay=stacked.delay[sources])
+        return Lags(
+            *(y_count, u_count, delay, window, self.real),
+            y_chosen=ages.chosen(self.y_lags, 1),
+            u_chosen=ages.chosen(self.u_lags, 0) if u_count else None,
+            stacked=stacked,
+        )
 
     def fit(self, key: Array, data: Data) -> tuple[NARXModel, NARXInfo]:
         return self.resume(key, data, None)
@@ -163,7 +205,9 @@ class NARX(SeriesLearner, Wrapper):
         if not isinstance(data, Record):
             raise ValueError("only Ensemble can wrap a NARX: put any other wrapper inside it")
         data = replace(data, horizon=self.horizon)  # a sweep may score on a longer one
+        limits = Bounds.of(self.bounds, data.outputs.inputs)
         model, table = _design(key, data, self.lags_for(data.schema), self.decompose, self.change)
+        model = replace(model, limits=limits)
         start = None if init is None else _inner_model(init, model)
         # Where a later step is scored on the validation rows, the learner must not train on them.
         unseen = replace(table, validation_fraction=None)
@@ -171,7 +215,7 @@ class NARX(SeriesLearner, Wrapper):
             shared = key, self.config, unseen, start
             inner, infos = fit_members(_part, self.decompose.parts, self.execution, *shared)
             return _summed(replace(model, model=inner), infos, data, table)
-        tuning = self.horizon is not None and self.y_lags > 0
+        tuning = self.horizon is not None and bool(self.y_lags)
         inner, info = running.run(
             key, self.config, unseen if tuning else table, start, resplit=True
         )
@@ -185,6 +229,7 @@ class NARX(SeriesLearner, Wrapper):
             # Rows that the caller named may lie where the linear model stands in for the learner.
             if data.validation_fraction is None:
                 score = running.score(model, data)
+        model = replace(model, residuals=errors.sample(model, data, table, tuning))
         result = _info(info.ok, score, info, tuned, data, table)
         return model, replace(result, simulation=simulation)
 
@@ -254,7 +299,10 @@ def _summed(
     """The model of parts, and its info."""
     with jax.default_matmul_precision("highest"):
         outputs = model.summed(table.x)
-    score = replace(table, y=table.y.sum(0)).error(outputs)
+    whole = replace(table, y=table.y.sum(0))
+    score = whole.error(outputs)
+    sample = errors.held_or_all(whole.y - outputs.reshape(whole.y.shape), table)
+    model = replace(model, residuals=sample)
     return model, _info(infos.ok.all(), score, infos, None, data, table)
 
 

@@ -21,8 +21,11 @@ from jdbn.learners.network import Layer
 from jdbn.learners.recursive import Follower
 from jdbn.parallel import Members
 from jdbn.series import runs
+from jdbn.series.bounds import Bounds
+from jdbn.series.narx import state as states
 from jdbn.series.narx.lags import Lags, earlier
 from jdbn.series.reading import NEEDS_PAST, SeriesSchema, present
+from jdbn.series.residuals import Residuals
 
 _DIVERGED = 1e3  # in multiples of the range of the y that the model has seen
 # The linear model takes over from this share of that range outside it, fully at twice the share.
@@ -31,7 +34,7 @@ _NOVEL = 0.05  # a stationary series rarely passes its old extremes by more
 
 @pytree
 class NARXModel(Model):
-    """The `SeriesModel` that `NARX` fits. Users call the functions of `jdbn.series` on it.
+    """The `SteppingModel` that `NARX` fits. Users call the functions of `jdbn.series` on it.
 
     Attributes:
         model: The learner's model of the lag table; with a decomposition, `Members` with one for
@@ -48,6 +51,8 @@ class NARXModel(Model):
             Beyond the range of training it is then shown the lags shifted back into it.
         fallback: One if free runs use `linear`, since the learner failed its trial, or else zero.
         follower: What lets `jdbn.update` change `linear` too.
+        limits: The `bounds=` on its outputs, or None.
+        residuals: The one-step errors that `forecast_interval` resamples.
     """
 
     model: Any
@@ -62,6 +67,8 @@ class NARXModel(Model):
     wanders: Array | None = None
     fallback: Array | None = None
     follower: Follower | None = None
+    limits: Bounds | None = None
+    residuals: Residuals | None = None
 
     def __repr__(self) -> str:
         parts = "" if self.decompose is None else f", {self.decompose!r}"
@@ -77,17 +84,21 @@ class NARXModel(Model):
 
     @property
     def input_ages(self) -> range:
-        return range(self.lags.delay, self.lags.delay + self.lags.u)
+        return self.lags.input_ages
 
     def require_start(self, u: Values, y: Values) -> None:
         if checks.traced(self.lags):  # how many of a padded model's lags are real is unknown
             return
-        lags = jax.tree.map(lambda real: np.max(real.reshape(-1, 2), 0), jax.device_get(self.lags))
+        lags = jax.device_get(self.lags)
+        batch = () if lags.real is None else tuple(range(lags.real.ndim - 1))
+        lags = jax.tree.map(lambda leaf: np.max(leaf, batch), lags)
         # Gaps in traced values cannot be seen, but too few rows can.
         u, y = (np.zeros(a.shape) if checks.traced(a) else np.asarray(a) for a in (u, y))
-        # With no gap in u, only the first row of the run can lack a lag.
-        rows = len(u) if np.isnan(u).any() else min(len(y) + 1, len(u))
-        missing = ~lags.complete(u[:rows], np.pad(y, ((0, rows - len(y)), (0, 0))))[len(y) :]
+        # With no gap in u, only the rows that read the starting values can lack a lag.
+        rows = len(u) if np.isnan(u).any() else min(len(y) + max(lags.memory, 1), len(u))
+        first = max(len(y) - int(lags.reach), 0)
+        known = np.pad(y[first:], ((0, rows - len(y)), (0, 0)))
+        missing = ~lags.complete(u[first:rows], known)[len(y) - first :]
         if missing.any():
             raise ValueError(
                 f"row {len(y) + missing.argmax()} lacks some of its lags: a free run needs at "
@@ -115,6 +126,9 @@ class NARXModel(Model):
     def half_width(self, x: Array, level: Scalar) -> Array:
         """That of a soft sensor's learner; NaN until the lags exist."""
         return self.model.half_width(self.lags.table(*self.pasts(x, self._no_y(x))), level)
+
+    def clipped(self, y: Array) -> Array:
+        return y if self.limits is None else self.limits.clip(y)
 
     def novelty(self, x: Array) -> Array:
         """That of a soft sensor's learner; NaN until the lags exist."""
@@ -144,7 +158,7 @@ class NARXModel(Model):
             return past_y[None]
         # Every window gets the same noise, so that a forecast depends on its window alone.
         found = self.decompose.decompose(jax.random.key(0), past_y[:, ::-1].swapaxes(1, 2))
-        return found.stacked()[..., : -self.lags.y - 1 : -1].transpose(2, 0, 3, 1)
+        return found.stacked()[..., : -self.lags.oldest_y - 1 : -1].transpose(2, 0, 3, 1)
 
     def pasts(self, u: Array, y: Array) -> tuple[Array, Array]:
         """`Lags.pasts`, with u read through its `box`."""
@@ -164,8 +178,20 @@ class NARXModel(Model):
         """What the learner's prediction is added to."""
         return self.lags.last(past_y) * self.change
 
-    def step(self, past_u: Array, past_y: Array, free: bool = False) -> Array:
+    def step(self, past_u: Array, past_y: Array, free: bool | Array = False) -> Array:
         """The next y for each row of pasts, (rows, outputs), alone or within a `free` run."""
+        return self.clipped(self._unbounded_step(past_u, past_y, free))
+
+    def state_after(self, u: Array, y: Array) -> Array:
+        return states.after(self.lags, u, y)
+
+    def stepped(self, state: Array, u: Array, y: Array) -> tuple[Array, Array]:
+        past_u, past_y = states.pasts(self.lags, state, u, len(y))
+        missing = jnp.isnan(y)
+        predicted = self.step(self._read(past_u)[None], past_y[None], missing.all())[0]
+        return states.advanced(self.lags, state, u, jnp.where(missing, predicted, y)), predicted
+
+    def _unbounded_step(self, past_u: Array, past_y: Array, free: bool | Array) -> Array:
         parts = self.parts(past_y)
         base = self.base(parts).sum(0)
 
@@ -175,7 +201,7 @@ class NARXModel(Model):
         # A soft sensor, a decomposition and a model of format 1 have no linear model beside them.
         if self.linear is None or self.wanders is None or self.fallback is None:
             return base + learnt(0.0).astype(base.dtype)
-        last = past_y[:, :1] - self.span.centre
+        last = self.lags.picked(past_y)[:, :1] - self.span.centre
         room = jnp.maximum(self.span.scale - jnp.abs(last), 0)  # so that the shift has no jump
         own = learnt(jnp.where(self.wanders > 0, jnp.clip(last, -room, room) - last, 0))
         line = self.linear(self.lags.differenced(past_u, past_y))
@@ -187,7 +213,7 @@ class NARXModel(Model):
 
         Every lag must be outside the range of training, so a high peak is left to the learner.
         """
-        outside = jnp.abs(self.span.apply(past_y)) - 0.5
+        outside = jnp.abs(self.span.apply(self.lags.picked(past_y))) - 0.5
         real = jnp.arange(self.lags.y)[:, None] < jnp.maximum(self.lags.counts[0], 1)
         outside = jnp.where(real, outside, jnp.inf).min(1).max(1, keepdims=True)
         return jnp.where(self.lags.counts[0] > 0, jnp.clip(outside / _NOVEL - 1, 0, 1), 0)
@@ -220,9 +246,7 @@ class NARXModel(Model):
                 return measured
             origin = jnp.arange(len(u))[:, None] - lead
             last = u.at[origin].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
-            return jnp.where(
-                self.lags.delay + jnp.arange(self.lags.u)[:, None] < lead, last, measured
-            )
+            return jnp.where(self.lags.u_ages < lead, last, measured)
 
         def advance(lead: Array, past: Array) -> Array:
             moved = runs.pushed(step(inputs(lead), past), past)
@@ -243,7 +267,7 @@ class NARXModel(Model):
         return runs.rejoined(runs.run(self.bounded(y), *starts)[0], len(y))
 
     def continued(self, u: Array, y: Array, steps: Array) -> Array:
-        past_u = earlier(self._read(u), self.lags.delay, self.lags.u)[len(y) :, None]
+        past_u = self.lags.past_inputs(self._read(u))[len(y) :, None]
         recent = jnp.pad(y[-1 - self.lags.memory :], ((0, 1), (0, 0)))
         past_y = earlier(recent, 1, self.lags.memory)[-1:]
         if self.decompose is None:

@@ -7,6 +7,7 @@ from jdbn import random
 from jdbn.core.tree import pytree
 from jdbn.core.types import Scalar
 from jdbn.data.dataset import Data
+from jdbn.series import residuals
 
 _BLOCKS = 5  # few, so that few validation rows border on training rows, yet spread over the record
 
@@ -21,6 +22,10 @@ class LagTable(Data):
     def originals(self) -> Array:
         """Equal rows at different times are not copies."""
         return jnp.arange(len(self.weights))
+
+    def held_out_errors(self, errors: Array) -> residuals.Residuals:
+        """Those of the validation rows, for `forecast_interval`."""
+        return residuals.kept(errors, self.validation)
 
     def draw_rows(self, key: Array, used: Array, fraction: Scalar) -> Array:
         """This fraction of the used rows, in evenly spaced blocks with a random offset."""

@@ -103,7 +103,7 @@ def _at_edges(model: NARXModel, past_u: Array, past_y: Array, table: LagTable) -
     """The learner's error in each output, with all rows shifted to either edge of y's range."""
 
     def error(edge: Array) -> Array:
-        shifted = past_y + model.span.undo(edge) - past_y[:, :1]
+        shifted = past_y + model.span.undo(edge) - model.lags.picked(past_y)[:, :1]
         predicted = model.summed(model.tables(past_u, shifted[None]))
         return deviation(predicted.reshape(table.y.shape) - table.y, table.refit_weights)
 
