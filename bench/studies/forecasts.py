@@ -63,6 +63,50 @@ def real_series(quick: bool, names: tuple[str, ...] = tuple(FORECASTERS)) -> Ite
         }
 
 
+@study
+def forecast_intervals(
+    quick: bool, names: tuple[str, ...] = tuple(FORECASTERS), seeds: int = 3
+) -> Iterator[Row]:
+    """The per cent of test values within 90 % forecast intervals, 1 and 10 steps ahead.
+
+    The default is fitted once on the first 75 % of the calendar. Forecasts start from up to 400
+    evenly spaced rows of the rest, and each sees y only up to its start. Future inputs are given,
+    so a start is left out if they or its lags have a gap.
+    """
+    for name in names[: 1 if quick else None]:
+        (u, y, *_), narx = getattr(datasets, name)(), FORECASTERS[name]
+        narx, first = narx.linear() if quick else narx, int(0.75 * len(y))
+        x = np.isfinite(lagged(u, y, narx))
+        inputs_known = x[:, narx.y_lags :].all(1)
+        starts = [
+            t for t in range(first, len(y) - 9) if x[t].all() and inputs_known[t : t + 10].all()
+        ]
+        starts = starts[:: -(-len(starts) // (5 if quick else 400))]
+        actual = np.array([y[[t, t + 9]] for t in starts])
+
+        covered = []
+        for seed in range(1 if quick else seeds):
+            key = jax.random.key(seed)
+            model, _ = jdbn.fit(key, u if u is None else u[:first], y[:first], narx)
+            ends = [
+                series.forecast_interval(
+                    jax.random.fold_in(key, t), model, y[:t], 10, u if u is None else u[: t + 10]
+                )
+                for t in starts
+            ]
+            low, high = np.array(ends)[:, :, [0, 9]].swapaxes(0, 1)
+            covered.append(
+                100 * ((low <= actual) & (actual <= high)).sum(0) / np.isfinite(actual).sum(0)
+            )
+        one, ten = np.transpose(covered)
+        yield {
+            "Series": f"`{name}`",
+            "Starts": len(starts),
+            "1 step": spread(one),
+            "10 steps": spread(ten),
+        }
+
+
 @jax.jit
 def _likeliest(model: Any, around: jax.Array) -> jax.Array:
     """The 20 values after the first 100 that give the least one-step errors, by Gauss-Newton."""

@@ -5,11 +5,13 @@ and returns that figure.
 """
 
 from jdbn.plot.comparisons import search, sweep
+from jdbn.plot.correlations import diagnosis
 from jdbn.plot.curves import fit, modes, series, training
 from jdbn.plot.grids import filters, images, mic
 from jdbn.plot.inputs import importance, novelty
 
 __all__ = [
+    "diagnosis",
     "filters",
     "fit",
     "images",

@@ -126,7 +126,13 @@ def forecast(model: Fitted, y: Table, steps: int, u: Table | None = None) -> Arr
     >>> print(np.asarray(forecast(model, y[:1], 2), float).round(1))
     [0.9 0.8]
     """
-    own = leading(model)
+    return _run(model, *forecast_tables(leading(model), y, steps, u), with_start=False)
+
+
+def forecast_tables(
+    own: SeriesModel, y: Table, steps: int, u: Table | None
+) -> tuple[Values, Values]:
+    """The arguments of `forecast` as tables: u through the last of the `steps`, and y."""
     checks.count("steps", steps)
     past = own.outputs.check(y, "y")
     rows, ages = len(past) + steps, own.input_ages
@@ -144,7 +150,7 @@ def forecast(model: Fitted, y: Table, steps: int, u: Table | None = None) -> Arr
             frames.require_same_rows(u=u, y=y)
     padding = (len(past), 0) if only_future else (0, rows - len(inputs))
     inputs = checks.array_namespace(inputs).pad(inputs, (padding, (0, 0)), constant_values=np.nan)
-    return _run(model, inputs, past, with_start=False)
+    return inputs, past
 
 
 def ahead(model: Fitted, u: Array, y: Array, steps: int, hold: bool = False) -> Array:
@@ -156,7 +162,7 @@ def ahead(model: Fitted, u: Array, y: Array, steps: int, hold: bool = False) -> 
 
 @jax.jit(static_argnums=4)
 def _ahead(model: Fitted, u: Array, y: Array, steps: int | None, hold: bool) -> Array:
-    u, y = _promoted(model, u, y)
+    u, y = promoted(model, u, y)
     lead = 1 if steps is None else steps
     return leading(model).schema.shaped(mean(lambda one: one.ahead(u, y, lead, hold), model))
 
@@ -187,10 +193,11 @@ def _run(model: Fitted, u: Values, y: Values, with_start: bool) -> Array:
 
 @jax.jit
 def _continued(model: Fitted, u: Array, y: Array, steps: Array) -> Array:
-    u, y = _promoted(model, u, y)
+    u, y = promoted(model, u, y)
     return mean(lambda one: one.continued(u, y, steps), model)
 
 
-def _promoted(model: Fitted, u: Array, y: Array) -> tuple[Array, Array]:
+def promoted(model: Fitted, u: Array, y: Array) -> tuple[Array, Array]:
+    """u and y in the widest precision among theirs and the model's."""
     dtype = jnp.result_type(leading(model).dtype, u, y)
     return u.astype(dtype), y.astype(dtype)
