@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 
 import jdbn
 from bench import peers
-from bench.harness import Row, clock, figure, rmse, seconds, spread, study
+from bench.harness import Row, clock, figure, rmse, seconds, spread, study, timed
 from jdbn import NARX, datasets, series
 
 FORECASTERS = {
@@ -105,6 +106,27 @@ def forecast_intervals(
             "1 step": spread(one),
             "10 steps": spread(ten),
         }
+
+
+@study
+def stepping(quick: bool) -> Iterator[Row]:
+    """The time of one `series.step` of the default network, with 4 lags of y and of 7 inputs."""
+    u, y, *_ = datasets.debutanizer()
+    narx = FORECASTERS["debutanizer"]
+    model, _ = jdbn.fit(jax.random.key(0), u, y, narx.linear() if quick else narx)
+    state, row = series.start(model, u[:10], y[:10]), jnp.asarray(u[10])
+    step, rows = partial(series.step, model), jnp.asarray(u[:1000])
+    calls = {
+        "`jit`, closed over the model": (partial(jax.jit(step), state, row), 1),
+        "`jit`, given the model": (partial(jax.jit(series.step), model, state, row), 1),
+        "each of 1,000 in a `scan`": (
+            partial(jax.jit(partial(jax.lax.scan, step)), state, rows),
+            1000,
+        ),
+        "eager": (partial(step, state, row), 1),
+    }
+    for name, (call, steps) in calls.items():
+        yield {"Call": name, "Step": seconds(timed(call, quick).warm / steps)}
 
 
 @jax.jit

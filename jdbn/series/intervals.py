@@ -99,10 +99,10 @@ def forecast_interval(
 
 def _require_level(own: SteppingModel, level: Scalar) -> None:
     sample = getattr(own, "residuals", None)
-    if sample is None:
+    if sample is None or not hasattr(own, "clipped"):
         raise ValueError(
             "forecast_interval needs the model's residuals, which a model that was saved by "
-            "jdbn 0.3 or earlier lacks: fit it again. A model of your own needs that field"
+            "jdbn 0.3 or earlier lacks: fit it again. A model of your own must be a SteppingModel"
         )
     if checks.traced(level):
         return

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
@@ -148,12 +148,9 @@ class Lags:
 
     def picked(self, past_y: Array) -> Array:
         """The lags that are read, out of a contiguous past of y: (rows, y, outputs)."""
-        if self.stacked is not None:
-            return jnp.take(past_y, self.y_ages - 1, 1, mode="clip")
-        if self.y_chosen is None:
+        if self.stacked is None and self.y_chosen is None:
             return past_y
-        # Slices, unlike a gather, let a free run compile as one kernel.
-        return jnp.concatenate([past_y[:, age - 1 : age] for age in self.y_chosen], 1)
+        return gathered(past_y, self.y_ages - 1, 1)
 
     def complete(self, u: Values, y: Values) -> Array:
         """Whether each row's lags all exist."""
@@ -230,6 +227,15 @@ def earlier(values: Array, first: int, count: int) -> Array:
     _require_room(values, count)
     padded = jnp.pad(values, ((first + count, 0), (0, 0)), constant_values=jnp.nan)
     return padded[jnp.arange(len(values))[:, None] + count - jnp.arange(count)]
+
+
+def gathered(values: Array, indices: Values, axis: int = 0) -> Array:
+    """`values` at these indices. Static ones become slices, which can be part of one kernel."""
+    if not isinstance(indices, np.ndarray) or not len(indices):
+        return jnp.take(values, indices, axis, mode="clip")
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+    parts = [lax.slice_in_dim(values, run[0], run[-1] + 1, axis=axis) for run in runs]
+    return jnp.concatenate(parts, axis)
 
 
 def _require_room(values: Array, count: int) -> None:

@@ -1,63 +1,54 @@
 """A `NARX`'s past as one state vector.
 
-It holds the rows y[t-1], y[t-2], ..., and then each input's u[t-1], u[t-2], ... in turn, back to
-the oldest value that is read.
+It holds the rows y[t-1], y[t-2], ..., and then the rows u[t-1], u[t-2], ..., in which each input
+appears only back to its own oldest lag.
 """
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbn.core.types import Values
-from jdbn.series.narx.lags import Lags
+from jdbn.series.narx.lags import Lags, gathered
 
 
 def after(lags: Lags, u: Array, y: Array) -> Array:
     """The state for the row that follows these tables. Padding that is never read is zero."""
     oldest_y, oldest_u = lags.oldest_read
-    inputs, ages = _layout(lags, u.shape[1])
-    past_u = _latest(u, int(ages.max(initial=0)))[ages - 1, inputs]
-    past_u = jnp.where(ages <= jnp.broadcast_to(oldest_u, u.shape[1:])[inputs], past_u, 0)
-    past_y = jnp.where(jnp.arange(lags.memory)[:, None] < oldest_y, _latest(y, lags.memory), 0)
-    return jnp.concatenate([past_y.ravel(), past_u])
+    held = _held(lags, u.shape[1])[1:]
+    past_u, past_y = _latest(u, len(held), oldest_u), _latest(y, lags.memory, oldest_y)
+    return jnp.concatenate([past_y.ravel(), past_u[held]])
 
 
 def pasts(lags: Lags, state: Array, u: Array, outputs: int) -> tuple[Array, Array]:
     """One row of `Lags.pasts`, given the present input."""
-    past_y, past_u = jnp.split(state, [lags.memory * outputs])
-    return _at(lags, past_u, u, np.arange(len(u)), lags.u_ages), past_y.reshape(-1, outputs)
+    size, places = lags.memory * outputs, _places(_held(lags, len(u)))
+    places = places if lags.stacked is None else jnp.asarray(places)
+    read = places[lags.u_ages, np.arange(len(u))]
+    past_u = gathered(jnp.concatenate([u, state[size:]]), read.ravel())
+    return past_u.reshape(read.shape), state[:size].reshape(-1, outputs)
 
 
 def advanced(lags: Lags, state: Array, u: Array, y: Array) -> Array:
     """The state after a row with this u and y."""
-    past_y, past_u = jnp.split(state, [lags.memory * len(y)])
-    inputs, ages = _layout(lags, len(u))
-    moved_y = jnp.concatenate([y, past_y])[: len(past_y)]
-    return jnp.concatenate([moved_y, _at(lags, past_u, u, inputs, ages - 1)])
+    size, held = lags.memory * len(y), _held(lags, len(u))
+    moved_u = gathered(jnp.concatenate([u, state[size:]]), _places(held)[:-1][held[1:]])
+    return jnp.concatenate([jnp.concatenate([y, state])[:size], moved_u])
 
 
-def _lengths(lags: Lags, inputs: int) -> np.ndarray:
-    """How many past values of each input the state holds."""
-    if lags.stacked is not None:
-        return np.full(inputs, lags.stacked.oldest_u)
-    return np.broadcast_to(np.max(lags.u_ages, 0, initial=0), inputs)
+def _held(lags: Lags, inputs: int) -> np.ndarray:
+    """Whether `u[t - age, input]` is in the state, or at age zero is given: (ages, inputs)."""
+    stacked = lags.stacked
+    oldest = np.max(lags.u_ages, 0, initial=0) if stacked is None else stacked.oldest_u
+    return np.arange(np.max(oldest) + 1)[:, None] <= np.broadcast_to(oldest, inputs)
 
 
-def _layout(lags: Lags, inputs: int) -> tuple[np.ndarray, np.ndarray]:
-    """The input and the age of each value of u in the state."""
-    lengths = _lengths(lags, inputs)
-    columns, ages = np.nonzero(np.arange(lengths.max(initial=0)) < lengths[:, None])
-    return columns, ages + 1
+def _places(held: np.ndarray) -> np.ndarray:
+    """Where each of the `held` values lies in the present u followed by the state's part for u."""
+    return np.cumsum(held).reshape(held.shape) - 1
 
 
-def _at(lags: Lags, past_u: Array, u: Array, inputs: np.ndarray, ages: Values) -> Array:
-    """`u[t - ages, inputs]`, from the present u and the state's part for u."""
-    lengths = _lengths(lags, len(u))
-    before = len(u) + np.cumsum(lengths) - lengths - 1
-    return jnp.concatenate([u, past_u])[(ages > 0) * (before[inputs] + ages - inputs) + inputs]
-
-
-def _latest(values: Array, count: int) -> Array:
-    """The last `count` rows, latest first; NaN before the start."""
+def _latest(values: Array, count: int, oldest: Array | np.ndarray) -> Array:
+    """The last `count` rows, latest first: NaN before the start, and zero beyond the `oldest`."""
     latest = values[::-1][:count]
-    return jnp.pad(latest, ((0, count - len(latest)), (0, 0)), constant_values=jnp.nan)
+    latest = jnp.pad(latest, ((0, count - len(latest)), (0, 0)), constant_values=jnp.nan)
+    return jnp.where(np.arange(count)[:, None] < oldest, latest, 0)
