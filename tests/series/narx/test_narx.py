@@ -78,7 +78,9 @@ def test_rows_that_are_held_out_reach_the_model_not_even_as_lags(narx, first_ord
     held = (np.arange(300) >= 100) & (np.arange(300) < 150)
     options = {argument: ~held if argument == "weights" else held}
     wild = [np.where(held, 1e6 * NOISE, values) for values in first_order]
-    same(*(jdbn.fit(KEY, *record, narx, **options)[0] for record in (first_order, wild)))
+    models = [jdbn.fit(KEY, *record, narx, **options)[0] for record in (first_order, wild)]
+    # The errors on named validation rows are kept for intervals, and change no prediction.
+    same(*(replace(m, residuals=None) if "validation" in options else m for m in models))
 
 
 def test_no_lag_crosses_from_one_record_to_the_next(narx, first_order):
