@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 
 import jdbn
 from bench import peers
-from bench.harness import Row, clock, figure, rmse, seconds, spread, study
+from bench.harness import Row, clock, figure, rmse, seconds, spread, study, timed
 from jdbn import NARX, datasets, series
 
 FORECASTERS = {
@@ -61,6 +62,71 @@ def real_series(quick: bool, names: tuple[str, ...] = tuple(FORECASTERS)) -> Ite
             "Boosting": figure(float(np.median(boosting))),
             "To the better": f"{np.median(ours) / min(ridge, np.median(boosting)):.3f}",
         }
+
+
+@study
+def forecast_intervals(
+    quick: bool, names: tuple[str, ...] = tuple(FORECASTERS), seeds: int = 3
+) -> Iterator[Row]:
+    """The per cent of test values within 90 % forecast intervals, 1 and 10 steps ahead.
+
+    The default is fitted once on the first 75 % of the calendar. Forecasts start from up to 400
+    evenly spaced rows of the rest, and each sees y only up to its start. Future inputs are given,
+    so a start is left out if they or its lags have a gap.
+    """
+    for name in names[: 1 if quick else None]:
+        (u, y, *_), narx = getattr(datasets, name)(), FORECASTERS[name]
+        narx, first = narx.linear() if quick else narx, int(0.75 * len(y))
+        x = np.isfinite(lagged(u, y, narx))
+        inputs_known = x[:, narx.y_lags :].all(1)
+        starts = [
+            t for t in range(first, len(y) - 9) if x[t].all() and inputs_known[t : t + 10].all()
+        ]
+        starts = starts[:: -(-len(starts) // (5 if quick else 400))]
+        actual = np.array([y[[t, t + 9]] for t in starts])
+
+        covered = []
+        for seed in range(1 if quick else seeds):
+            key = jax.random.key(seed)
+            model, _ = jdbn.fit(key, u if u is None else u[:first], y[:first], narx)
+            ends = [
+                series.forecast_interval(
+                    jax.random.fold_in(key, t), model, y[:t], 10, u if u is None else u[: t + 10]
+                )
+                for t in starts
+            ]
+            low, high = np.array(ends)[:, :, [0, 9]].swapaxes(0, 1)
+            covered.append(
+                100 * ((low <= actual) & (actual <= high)).sum(0) / np.isfinite(actual).sum(0)
+            )
+        one, ten = np.transpose(covered)
+        yield {
+            "Series": f"`{name}`",
+            "Starts": len(starts),
+            "1 step": spread(one),
+            "10 steps": spread(ten),
+        }
+
+
+@study
+def stepping(quick: bool) -> Iterator[Row]:
+    """The time of one `series.step` of the default network, with 4 lags of y and of 7 inputs."""
+    u, y, *_ = datasets.debutanizer()
+    narx = FORECASTERS["debutanizer"]
+    model, _ = jdbn.fit(jax.random.key(0), u, y, narx.linear() if quick else narx)
+    state, row = series.start(model, u[:10], y[:10]), jnp.asarray(u[10])
+    step, rows = partial(series.step, model), jnp.asarray(u[:1000])
+    calls = {
+        "`jit`, closed over the model": (partial(jax.jit(step), state, row), 1),
+        "`jit`, given the model": (partial(jax.jit(series.step), model, state, row), 1),
+        "each of 1,000 in a `scan`": (
+            partial(jax.jit(partial(jax.lax.scan, step)), state, rows),
+            1000,
+        ),
+        "eager": (partial(step, state, row), 1),
+    }
+    for name, (call, steps) in calls.items():
+        yield {"Call": name, "Step": seconds(timed(call, quick).warm / steps)}
 
 
 @jax.jit
