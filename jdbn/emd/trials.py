@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn.core.machine import on_accelerator
-from jdbn.core.numerics import even_parts
+from jdbn.core.numerics import ceil_div, even_parts
 from jdbn.emd.padding import is_real
 from jdbn.emd.sifting import extract_modes
 
@@ -55,7 +55,7 @@ def mean_modes(
         source = jnp.minimum(signal, signals - 1)
         series = x[source] + deviation[source] * noise(trial) if noise else x[source]
         found, used = extract_modes(series.T, samples, modes, sifts)
-        total = totals[0].at[signal].add(jnp.moveaxis(found, 2, 0), mode="drop")
+        total = _add_trials(totals[0], jnp.moveaxis(found, 2, 0), signal, trial, trials)
         return (total, totals[1].at[signal].max(used, mode="drop")), None
 
     empty = jnp.zeros((signals, modes, length), x.dtype), jnp.zeros(signals, jnp.int32)
@@ -64,6 +64,21 @@ def mean_modes(
     limit = chunk or _default_chunk(length)
     (total, count), _ = lax.scan(add, empty, _chunks(signals * trials, limit))
     return total / trials, count
+
+
+def _add_trials(total: Array, found: Array, signal: Array, trial: Array, trials: int) -> Array:
+    """Add what consecutive jobs found to their signals' totals, in a fixed order."""
+    if not on_accelerator():
+        return total.at[signal].add(found, mode="drop")
+    # A GPU adds repeated indices in varying order, so the same key would give different results.
+    # Gather each signal's trials and sum them first, which is up to 20% slower on a CPU.
+    size = len(found)
+    spanned = jnp.arange(ceil_div(size - 1, trials) + 1)
+    starts = spanned[:, None] * trials - trial[0]
+    rows = jnp.maximum(starts, 0) + jnp.arange(min(trials, size))  # fewer than 3 * size in all
+    rows = jnp.where(rows < starts + trials, rows, size)  # another signal's trials read as zero
+    sums = found.at[rows].get(mode="fill", fill_value=0).sum(1)
+    return total.at[signal[0] + spanned].add(sums, mode="drop", unique_indices=True)
 
 
 def _default_chunk(samples: int) -> int:

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from jdbn import random
 from jdbn.core import machine
 from jdbn.emd import EEMD, EMD, MEEMD, eemd, emd, meemd, permutation_entropy
+from jdbn.emd.trials import _add_trials, _chunks
 
 KEY = jax.random.key(0)
 T = np.arange(1024)
@@ -138,6 +139,27 @@ def test_the_accelerator_form_loops_only_over_chunks_modes_and_sifts():
         program = str(jax.make_jaxpr(eemd)(KEY, WHITE))
     assert "while[" not in program
     assert sorted(map(int, re.findall(r"length=(\d+)", program))) == [1, 7, 10]
+
+
+@pytest.mark.parametrize(("trials", "chunk"), [(1, 3), (3, 4), (3, 15), (7, 1), (7, 5), (7, 12)])
+def test_the_accelerator_form_sums_each_signal_s_own_trials(trials, chunk):
+    chunks = _chunks(5 * trials, chunk)
+    found = np.float32(np.arange(1, chunks.size + 1) ** 2)  # whole numbers, so sums are exact
+    found[2 * trials] = np.nan
+
+    def add(total, part):
+        values, jobs = part
+        return _add_trials(total, values, *divmod(jobs, trials), trials), None
+
+    with machine.as_accelerator():
+        total, _ = jax.lax.scan(add, np.zeros(5, np.float32), (found.reshape(chunks.shape), chunks))
+    assert_array_equal(total, found[: 5 * trials].reshape(5, trials).sum(1))
+
+
+def test_the_accelerator_form_never_adds_to_a_repeated_index():
+    with machine.as_accelerator():
+        program = str(jax.make_jaxpr(eemd)(KEY, WINDOWS))
+    assert set(re.findall(r"(?s)scatter-add\[.*?unique_indices=(\w+)", program)) == {"True"}
 
 
 def every_method(x):
