@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from jdbn import random
-from jdbn.core.linalg import dot
+from jdbn.core.linalg import dot, inner
+from jdbn.core.machine import on_accelerator
 from jdbn.core.numerics import average
 
 # Iteration stops after this many steps, or once a step lowers the cost by less than this fraction.
@@ -48,8 +49,8 @@ def squared_distances(a: Array, b: Array) -> Array:
     The expansion `|a|² + |b|² - 2 a·b` is imprecise far from the origin, so centre the rows.
     """
     chex.assert_rank([a, b], 2)
-    inner = dot(a, b.T)
-    return jnp.maximum((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * inner, 0)
+    products = dot(a, b.T)
+    return jnp.maximum((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * products, 0)
 
 
 def _initial_centres(key: Array, x: Array, weights: Array, count: int) -> tuple[Array, Array]:
@@ -70,13 +71,13 @@ def _initial_centres(key: Array, x: Array, weights: Array, count: int) -> tuple[
 
 def _lloyd(x: Array, weights: Array, centres: Array, active: Array) -> Array:
     """Move each centre to the mean of the rows nearest to it, until the cost stops falling."""
-    # The extra column of ones makes one `segment_sum` give each cluster's total weight too.
+    # The extra column of ones makes the same sum give each cluster's total weight too.
     weighted = weights[:, None] * jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)
 
     def move(state: tuple[Array, ...]) -> tuple[Array, ...]:
         count, centres, cost, _ = state
         nearest, distances = _nearest(x, centres, active)
-        sums = jax.ops.segment_sum(weighted, nearest, len(centres))
+        sums = _cluster_sums(weighted, nearest, len(centres))
         means = jnp.where(sums[:, -1:] > 0, sums[:, :-1] / sums[:, -1:], centres)
         return count + 1, means, distances @ weights, cost
 
@@ -86,6 +87,13 @@ def _lloyd(x: Array, weights: Array, centres: Array, active: Array) -> Array:
 
     unknown = jnp.full((), jnp.inf, x.dtype)
     return lax.while_loop(improving, move, (jnp.zeros((), int), centres, unknown, unknown))[1]
+
+
+def _cluster_sums(values: Array, cluster: Array, count: int) -> Array:
+    """The sum of each cluster's rows, in a fixed order."""
+    if on_accelerator():  # the order of a GPU's scatter-add varies from run to run
+        return inner(jax.nn.one_hot(cluster, count, dtype=values.dtype), values)
+    return jax.ops.segment_sum(values, cluster, count)
 
 
 def _nearest(x: Array, centres: Array, active: Array) -> tuple[Array, Array]:

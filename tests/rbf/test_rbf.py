@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss
 
 import jdbn
 from jdbn import RBF
+from jdbn.core import machine
 from jdbn.rbf import GaussianBasis, InverseMultiquadric, ReflectedSigmoid
 from jdbn.rbf.kmeans import kmeans
 
@@ -94,6 +95,14 @@ def test_kmeans_finds_the_weighted_means_of_distant_clumps(seed, count):
     centres, live = clusters(jax.random.key(seed), x, weights, np.arange(5) < count)
     assert live.sum() == count
     np.testing.assert_allclose(np.sort(centres[:count], 0), truth, atol=0.01)
+
+
+def test_the_accelerator_form_of_kmeans_finds_the_same_centres_with_no_scatter_add(x64):
+    arguments = KEY, X, WEIGHTS, np.arange(5) < 4
+    with machine.as_accelerator():
+        centres, _ = clusters(*arguments)
+        assert "scatter-add" not in str(jax.make_jaxpr(kmeans)(*arguments))
+    np.testing.assert_allclose(centres, clusters(*arguments)[0], atol=1e-9)
 
 
 def test_kmeans_uses_no_more_centres_than_distinct_rows():
