@@ -36,7 +36,7 @@ from jdbn.online import update
 from jdbn.rbf.config import RBF
 from jdbn.rbm import CD
 from jdbn.selection.importance import importance
-from jdbn.series import NARX
+from jdbn.series import NARX, StateSpace
 
 if typing.TYPE_CHECKING:
     from jdbn import plot as plot
@@ -73,6 +73,7 @@ __all__ = [
     "Network",
     "Quantile",
     "Squared",
+    "StateSpace",
     "SweepResult",
     "TuneInfo",
     "Wrapper",

@@ -63,6 +63,11 @@ class Box:
         return rows & (rows.sum() <= _MOST_DROPPED * used.sum())
 
 
+def spanning(u: Array) -> Box:
+    """The range of a series' inputs. None is an outlier, since a pulse may be what drives a plant."""
+    return Box.of(jnp.nanmin(u, 0), jnp.nanmax(u, 0), REACH)
+
+
 def around(x: Array, median: Array, y: Array, used: Array) -> Box:
     """The box around the used rows, ignoring their outliers.
 

@@ -185,7 +185,7 @@ class DBN(Learner):
     def fit(self, key: Array, data: Data) -> tuple[DBNModel, DBNInfo]:
         self._require_fit(data)
         config, data = without_derivatives((self, data))
-        empty = config._empty_network(data.x.dtype)
+        empty = config.empty_network(data.x.dtype)
         start = starts.fresh(random.fold(key, 0), config.stack_config, config.encode, empty, data)
         return config._tuned(key, data, *start)
 
@@ -195,7 +195,7 @@ class DBN(Learner):
         config, data, init = without_derivatives((self, data, init))
         return config._tuned(key, data, *starts.resumed(init, data), ())
 
-    def _empty_network(self, dtype: np.dtype) -> Network:
+    def empty_network(self, dtype: np.dtype) -> Network:
         """A network with this config's masks and paths, and no layers yet."""
         masks = None
         if self.widths is not None:

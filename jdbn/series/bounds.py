@@ -1,12 +1,15 @@
-"""Limits on a model's outputs, for quantities such as a concentration that cannot be negative."""
+"""Limits on a model's outputs: those that the user sets, and those at which a run has diverged."""
 
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jdbn.core.tree import pytree, static
+from jdbn.data.scaling import Scaler
+
+_DIVERGED = 1e3  # in multiples of the range of the y that the model has seen
 
 type Bound = float | tuple[float | None, ...] | None
 """A limit for all the outputs, or one for each. None is no limit."""
@@ -59,6 +62,26 @@ def checked(limits: Any) -> Limits | None:
     if not ordered:
         raise ValueError(f"bounds={limits!r}: each low must be below its high; None is no limit")
     return low, high
+
+
+def span(y: Array) -> Scaler:
+    """The middle and the range of each column."""
+    low, high = jnp.nanmin(y, 0), jnp.nanmax(y, 0)
+    return Scaler(low / 2 + high / 2, high - low)
+
+
+def divergence(span: Scaler, y: Array) -> tuple[Array, Array]:
+    """The values at which a run that starts from some of `y` has diverged."""
+    distance = jnp.where(jnp.isfinite(y), jnp.abs(y - span.centre), 0).max(0, initial=0)
+    rounding = jnp.finfo(y.dtype).eps * (1 + jnp.abs(span.centre))
+    room = _DIVERGED * (jnp.maximum(distance, span.scale) + rounding)
+    return lax.stop_gradient((span.centre - room, span.centre + room))
+
+
+def until_diverged(run: Array, low: Array, high: Array) -> Array:
+    """A run, (steps, outputs), with NaN from the first step that leaves these limits."""
+    first = jnp.append(((run > low) & (run < high)).all(1), False).argmin()
+    return jnp.where(jnp.arange(len(run))[:, None] < first, run, jnp.nan)
 
 
 def _plain(end: Any) -> Bound:

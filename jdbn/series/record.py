@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import jax.numpy as jnp
 import numpy as np
@@ -66,7 +66,7 @@ class Record(Data):
                 "labels are sparse. A row of weight zero is a gap, and a list of arrays is a list "
                 "of records"
             )
-        horizon = max(learner.horizon or 0 for learner in learners)
+        horizon = max(learner.horizon_for(self) or 0 for learner in learners)
         return replace(self, scored=scored, horizon=horizon or None)
 
     def score(self, model: object, weights: Array | None = None) -> Array:
@@ -74,6 +74,8 @@ class Record(Data):
         weights = self.eval_weights if weights is None else weights
 
         def predicted(one: SeriesModel) -> Array:
+            if isinstance(one, Filtering):
+                return one.along(self)
             if self.horizon is None:
                 return one.ahead(self.x, self.y)
             return one.in_windows(self.x, self.y, self.scored, self.horizon)
@@ -105,6 +107,15 @@ class Record(Data):
         return replace(self, x=x, y=y)
 
 
+@runtime_checkable
+class Filtering(Protocol):
+    """A model with no limit to its memory, which must know where one record ends."""
+
+    def along(self, record: Record) -> Array:
+        """The predictions that `Record.score` judges."""
+        ...
+
+
 class SeriesLearner(Learner):
     """The base of a learner of a series. Its `fit` gets a `Record`, and returns a `SeriesModel`.
 
@@ -122,6 +133,10 @@ class SeriesLearner(Learner):
     @property
     def reader(self) -> "SeriesReader":
         return SeriesReader()
+
+    def horizon_for(self, record: Record) -> int | None:
+        """The `horizon`, for a learner whose default depends on the record."""
+        return self.horizon
 
     def predictable(self, record: Record) -> Array:
         """The rows that have all the past that its model needs."""

@@ -5,8 +5,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbn.core.tree import pytree
+from jdbn.data.dataset import Data
 from jdbn.series.reading import present
 
+FEWEST = 20  # with fewer errors, even their whole range covers about 90 % of new ones at most
 _ROWS = 2048  # the share of errors within a 90 % interval is then known to under one point
 _BLOCK = 16  # consecutive rows kept together when there are more, to keep their serial dependence
 
@@ -51,3 +53,9 @@ def kept(errors: Array, weights: Array) -> Residuals:
     rows = jnp.take(errors, jnp.searchsorted(rank, slot + skipped + 1), 0, mode="clip")
     count = jnp.minimum(total, _ROWS).astype(errors.dtype)
     return Residuals(jnp.where(slot[:, None] < total, rows, 0), count)
+
+
+def held_or_all(errors: Array, data: Data) -> Residuals:
+    """The errors of the validation rows, or of every row if those are too few."""
+    enough = (present(errors) & (data.validation > 0)).sum() >= FEWEST
+    return kept(errors, data.validation + jnp.where(enough, 0, data.weights))

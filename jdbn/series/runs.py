@@ -38,21 +38,25 @@ def run(
 
 
 def run_alone(step: Partial, past_u: Array, past_y: Array) -> Array:
-    """The outputs of a single `run`. Its steps are tiny, so each block of them is one kernel."""
-
-    def block(past: Array, inputs: Array) -> tuple[Array, Array]:
-        return in_one_kernel(_block, step, inputs, past)
-
-    if not len(past_u):
-        return run(step, past_u, past_y)[0]
-    outputs = lax.scan(block, past_y, chunks.split(past_u, _BLOCK))[1]
-    return lax.collapse(outputs, 0, 2)[: len(past_u)]
+    """The outputs of a single `run`."""
+    return scan_alone(Partial(_fed_back, step), past_y, past_u)
 
 
-def _block(step: Step, past_u: Array, past_y: Array) -> tuple[Array, Array]:
-    """The past y after a `run`, and its outputs."""
-    outputs, pasts = run(step, past_u, past_y)
-    return pushed(outputs[-1], pasts[-1]), outputs
+def scan_alone(advance: Partial, state: Array, inputs: Array) -> Array:
+    """The outputs of `lax.scan`, for steps so tiny that each block of them should be one kernel."""
+
+    def block(state: Array, inputs: Array) -> tuple[Array, Array]:
+        return in_one_kernel(lax.scan, advance, state, inputs)
+
+    if not len(inputs):
+        return lax.scan(advance, state, inputs)[1]
+    outputs = lax.scan(block, state, chunks.split(inputs, _BLOCK))[1]
+    return lax.collapse(outputs, 0, 2)[: len(inputs)]
+
+
+def _fed_back(step: Step, past_y: Array, past_u: Array) -> tuple[Array, Array]:
+    outputs = step(past_u, past_y)
+    return pushed(outputs, past_y), outputs
 
 
 def run_only(steps: Array, step: Step, past_u: Array, past_y: Array) -> Array:

@@ -25,7 +25,7 @@ _MOMENTUM = 0.8  # the share of the last step by which the next starts ahead: ab
 _LENGTHS = (1.0, 0.4)  # each step is tried whole and shortened
 _MOST_LAST_STEPS = 10  # on all rows; they start near the optimum, so few are needed
 _MOST_OVERFIT = 100.0  # beyond this, held-out rows measure holes in the data, and not its noise
-_FIRST_DAMPING = 4e-3  # small beside the whitened curvature of one, so that first steps are long
+FIRST_DAMPING = 4e-3  # small beside the whitened curvature of one, so that first steps are long
 _DAMPING_RANGE = 1e-7, 1e4  # from float32's rounding of that curvature to a step of nearly nothing
 # Its factors after a whole step, after a shortened one, and after a failure with no momentum.
 _RELAX, _TIGHTEN, _RETREAT = 0.5, 4, 10
@@ -88,17 +88,19 @@ def descend(
     patience: int,
     penalty: Array | float = 0.0,
     least: int = 0,
+    damping: Array | float = FIRST_DAMPING,
+    stops: bool = True,
 ) -> tuple[Network, TuneInfo]:
     """Descend for up to `steps` steps, and keep the point with the least validation loss.
 
     It keeps at least `least` steps, and stops after `patience` with no new best. Validation rows
     that `fit` split off itself choose the step only if there are `_FEWEST_TO_STOP` of them, and
-    then join a few last steps. One loop runs both phases, to compile only once.
+    then join a few last steps. One loop runs both phases, to compile only once. Unless it `stops`,
+    it keeps the last step.
     """
     data = problem.data
-    stops = (data.validation > 0).sum() >= (
-        1 if data.validation_fraction is None else _FEWEST_TO_STOP
-    )
+    fewest = 1 if data.validation_fraction is None else _FEWEST_TO_STOP
+    choosy = stops & ((data.validation > 0).sum() >= fewest)
 
     def advance(search: _Search) -> _Search:
         choosing, count = search.end == 0, search.steps + 1
@@ -108,7 +110,7 @@ def descend(
         now = replace(now, velocity=now.velocity * (count > 1))
 
         better = (
-            ~stops | (count <= least) | (_gain(problem, now, search.best, data.eval_weights) > 0)
+            ~choosy | (count <= least) | (_gain(problem, now, search.best, data.eval_weights) > 0)
         )
         best = select(choosing & better, now, search.best)
         both = jnp.stack([data.weights, data.eval_weights])
@@ -126,7 +128,7 @@ def descend(
         return _Search(count, end, select(chosen, best, now), best, history)
 
     theta, zero = problem.start, jnp.zeros((), int)
-    damping, penalty = (jnp.asarray(value, theta.dtype) for value in (_FIRST_DAMPING, penalty))
+    damping, penalty = (jnp.asarray(value, theta.dtype) for value in (damping, penalty))
     outputs = problem.outputs(theta)
     overfit = jnp.ones_like(data.loss.deviances(outputs, data.y)[0])
     start = Point(theta, outputs, jnp.zeros_like(theta), damping, penalty, zero, overfit)
@@ -140,7 +142,7 @@ def descend(
     )
     ok, score = all_finite((theta, search.history)), data.error(best.outputs)
     info = TuneInfo(ok, score, train, validation, objective, best.steps, best.outputs)
-    return problem.at(theta), info
+    return problem.at(theta), replace(info, damping=best.damping)
 
 
 def _gain(problem: Problem, new: Point, old: Point, weights: Array) -> Array:

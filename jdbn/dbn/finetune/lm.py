@@ -12,7 +12,7 @@ from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
 from jdbn.data.scaled_loss import ScaledLoss
 from jdbn.dbn.finetune import jacobian
-from jdbn.dbn.finetune.damped import Objective, Point, Step, descend
+from jdbn.dbn.finetune.damped import FIRST_DAMPING, Objective, Point, Step, descend
 from jdbn.dbn.finetune.problem import Problem
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.network import Network
@@ -61,13 +61,24 @@ class LM:
         problem = Problem(network, data)
         return self.solve(problem, partial(normal_equations, problem))
 
-    def solve(self, problem: Problem, equations: Equations) -> tuple[Network, TuneInfo]:
-        """Descend on any problem, given its `equations(theta, loss, row_weights)`."""
+    def solve(
+        self,
+        problem: Problem,
+        equations: Equations,
+        damping: Array | float = FIRST_DAMPING,
+        stops: bool = True,
+    ) -> tuple[Network, TuneInfo]:
+        """Descend on any problem, given its `equations(theta, loss, row_weights)`.
+
+        `damping` and `stops` are those of `descend`.
+        """
         count = len(problem.start)
         remedy = "use PLSR or Backprop, whose memory is linear in the weights"
         checks.size(f"LM on {count:,} weights", count**2, remedy, _MOST_WEIGHTS**2)
         step = partial(self._step, problem, equations)
-        return descend(problem, step, self.steps, self.patience, self.penalty)
+        return descend(
+            problem, step, self.steps, self.patience, self.penalty, damping=damping, stops=stops
+        )
 
     def _step(
         self, problem: Problem, equations: Equations, now: Point, objective: Objective

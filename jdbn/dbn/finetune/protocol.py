@@ -38,6 +38,7 @@ class TuneInfo(Info):
         objective: The penalised loss after each step, in scaled units.
         best: How many steps led to the one that was kept.
         outputs: The outputs that gave `score`, if validation rows were trained on afterwards.
+        damping: For `LM` and `PLSR`, the damping at the step that was kept.
 
     >>> model, info = jdbn.fit(key, x, y)  # doctest: +SKIP
     >>> info.finetune[0].validation_error.shape  # doctest: +SKIP
@@ -49,3 +50,4 @@ class TuneInfo(Info):
     objective: Array
     best: Array
     outputs: Array | None = None
+    damping: Array | None = None

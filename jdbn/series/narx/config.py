@@ -15,7 +15,6 @@ from jdbn.core.tree import pytree, static, take
 from jdbn.data import box
 from jdbn.data.dataset import Data
 from jdbn.data.reader import TableReader
-from jdbn.data.scaling import Scaler
 from jdbn.data.schema import Schema
 from jdbn.dbn.config import DBN
 from jdbn.dbn.finetune.lm import LM
@@ -28,10 +27,10 @@ from jdbn.learners.model import Model
 from jdbn.learners.wrapper import Wrapper
 from jdbn.many.ensemble import fit_members
 from jdbn.parallel import Members
-from jdbn.series import runs
+from jdbn.series import ages, bounds, residuals, runs
+from jdbn.series.ages import Setting, StackedAges
 from jdbn.series.bounds import Bounds, Limits, checked
-from jdbn.series.narx import ages, errors, horizon, trial
-from jdbn.series.narx.ages import Setting, StackedAges
+from jdbn.series.narx import errors, horizon, trial
 from jdbn.series.narx.lags import Lags, earlier
 from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
@@ -255,9 +254,7 @@ def _design(
     With a decomposition, the table's x and y have a leading axis of parts.
     """
     trained = data.within(data.refit_weights)  # no lag reads a validation row that the caller named
-    low, high = jnp.nanmin(trained.y, 0), jnp.nanmax(trained.y, 0)
-    span = Scaler(low / 2 + high / 2, high - low)
-    limits = _input_box(trained.x) if data.x.size else None
+    span, limits = bounds.span(trained.y), box.spanning(trained.x) if data.x.size else None
     model = NARXModel(None, lags, decompose, span, data.schema, data.outputs, change, limits)
 
     past_u, _ = model.pasts(data.x, data.y)
@@ -278,12 +275,6 @@ def _design(
     return model, running.split(key, replace(table, unlabelled_rows=unlabelled))
 
 
-def _input_box(u: Array) -> box.Box:
-    """The range of u. No value counts as an outlier, since a pulse may be what drives the plant."""
-    low, high = jnp.nanmin(u, 0), jnp.nanmax(u, 0)
-    return box.Box.of(low, high, box.REACH)
-
-
 def _part(
     index: int | Array, key: Array, config: Config, table: LagTable, starts: Members[Model] | None
 ) -> tuple[Model, Info]:
@@ -301,7 +292,7 @@ def _summed(
         outputs = model.summed(table.x)
     whole = replace(table, y=table.y.sum(0))
     score = whole.error(outputs)
-    sample = errors.held_or_all(whole.y - outputs.reshape(whole.y.shape), table)
+    sample = residuals.held_or_all(whole.y - outputs.reshape(whole.y.shape), table)
     model = replace(model, residuals=sample)
     return model, _info(infos.ok.all(), score, infos, None, data, table)
 

@@ -1,8 +1,7 @@
 """Which one-step errors a `NARX` keeps for `forecast_interval`."""
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
 
 from jdbn import parallel
 from jdbn.core.tree import select
@@ -14,8 +13,6 @@ from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
 from jdbn.series.record import Record
 from jdbn.series.residuals import Residuals
-
-_FEWEST = 20  # with fewer errors, even their whole range covers about 90 % of new ones at most
 
 
 @jax.jit(static_argnums=3)
@@ -29,19 +26,13 @@ def sample(model: NARXModel, record: Record, table: LagTable, tuned: bool) -> Re
     with jax.default_matmul_precision("highest"):
         errors = record.y - model.step(*model.pasts(record.x, record.y), free=True)
     if table.validation_fraction is None:
-        return held_or_all(errors, table)
+        return residuals.held_or_all(errors, table)
     every = residuals.kept(errors, table.refit_weights)
     held = None if tuned else _before_refit(model.model)
     if held is None:
         return every
     fallback = False if model.fallback is None else model.fallback > 0
-    return select((held.count < _FEWEST) | fallback, every, held)
-
-
-def held_or_all(errors: Array, table: LagTable) -> Residuals:
-    """The errors of the validation rows, or of every row if those are too few."""
-    enough = (table.validation > 0).sum() >= _FEWEST
-    return residuals.kept(errors, table.validation + jnp.where(enough, 0, table.weights))
+    return select((held.count < residuals.FEWEST) | fallback, every, held)
 
 
 def _before_refit(model: object) -> Residuals | None:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jdbn import parallel
-from jdbn.core import checks, chunks, linalg
-from jdbn.core.numerics import average, reciprocal
+from jdbn.core import linalg
+from jdbn.core.numerics import average
 from jdbn.data import outliers
 from jdbn.data.scaled_loss import ScaledLoss
-from jdbn.dbn.finetune.lm import LM, products
+from jdbn.dbn.finetune.lm import LM
 from jdbn.dbn.finetune.problem import Problem
 from jdbn.dbn.finetune.protocol import TuneInfo
 from jdbn.learners.model import Model
@@ -19,12 +19,11 @@ from jdbn.learners.network import Network
 from jdbn.learners.network_model import NetworkModel
 from jdbn.many.ensemble import EnsembleModel
 from jdbn.parallel.members import Members, joined
-from jdbn.series import runs
+from jdbn.series import runs, sensitivities
 from jdbn.series.narx.model import NARXModel
 from jdbn.series.narx.table import LagTable
 from jdbn.series.record import Record
 
-_CHUNK = 2**21  # derivatives held at once, unless one run needs more
 _RIDGE = 1e-3  # on the variance of scaled inputs, so that whitening does not raise their noise
 _SKIP_DECAY = 1e5  # in effect it fixes the skip path at the stable one-step fit
 
@@ -115,44 +114,24 @@ class FreeRuns(Problem):
         return self._scaled(runs.rejoined(outputs, len(self.y)))
 
     def redundancy(self, outputs: Array, weights: Array) -> Array:
-        """`(1 + ρ) / (1 - ρ)`, for the correlation ρ of successive errors."""
-        errors = jnp.where(weights[:, None] > 0, outputs - self.data.y, 0)
-        rho = jnp.vdot(errors[1:], errors[:-1]) * reciprocal(jnp.vdot(errors, errors))
-        return jnp.clip((1 + rho) * reciprocal(1 - rho), 1, self.longest_run)
+        return sensitivities.redundancy(outputs - self.data.y, weights, self.longest_run)
 
     def equations(self, theta: Array, loss: ScaledLoss, weights: Array) -> tuple[Array, Array]:
-        """The normal equations, summed over chunks of runs."""
-        each = self.horizon * self.y.shape[1] * len(theta)
-        checks.size(f"horizon={self.horizon}", each, "shorten it, or use a smaller network")
+        """The normal equations. A run's state is its past y."""
         outputs, past_y = runs.run(self._step(theta), *self.starts)
         past_u, _, measured = self.starts
         targets = runs.windows((self.data.y, weights), self.horizon)
-        steps = past_u, past_y, jnp.isnan(measured), self._scaled(outputs), *targets
+        inputs = past_u, jnp.isnan(measured)
+        simulated = sensitivities.Runs(past_y, inputs, self._scaled(outputs), *targets)
 
-        def term(chunk: list[Array]) -> tuple[Array, Array]:
-            past_u, past_y, free, *rows = (array.swapaxes(0, 1) for array in chunk)
-            slopes = self._slopes(theta, past_u, past_y, free) / self.unit[:, None]
-            slopes, fitted, y, weight = (lax.collapse(a, 0, 2) for a in (slopes, *rows))
-            return products(loss, fitted, jnp.moveaxis(slopes, 2, 0), y, weight)
+        def step(theta: Array, past_y: Array, inputs: tuple[Array, Array]) -> Array:
+            return self._step(theta)(inputs[0][None], past_y[None])[0] / self.unit
 
-        by_run = [array.swapaxes(0, 1) for array in steps]
-        return chunks.total(term, chunks.split(by_run, max(_CHUNK // each, 1)))
+        def carry(slopes: Array, past: Array, inputs: tuple[Array, Array]) -> Array:
+            fed = jnp.where(inputs[1][..., None], slopes * self.unit[None, :, None], 0)
+            return runs.pushed(fed, past)
 
-    def _slopes(self, theta: Array, past_u: Array, past_y: Array, free: Array) -> Array:
-        """`dy[t]/dθ = ∂y[t]/∂θ + Σ_k ∂y[t]/∂y[t-k] · dy[t-k]/dθ`: (steps, runs, outputs, θ)."""
-
-        def one(theta: Array, past_u: Array, past_y: Array) -> Array:
-            return self._step(theta)(past_u[None], past_y[None])[0]
-
-        partials = jax.vmap(jax.jacrev(one, (0, 2)), (None, 0, 0))
-
-        def advance(past: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            direct, through = partials(theta, *now[:2])
-            slopes = direct + jnp.einsum("rolp,rlpw->row", through, past)
-            return runs.pushed(jnp.where(now[2][..., None], slopes, 0), past), slopes
-
-        start = jnp.zeros((*past_y.shape[1:], len(theta)), theta.dtype)
-        return lax.scan(advance, start, (past_u, past_y, free))[1]
+        return sensitivities.normal_equations(step, carry, theta, simulated, loss)
 
     def _step(self, theta: Array) -> runs.Step:
         return self.around(self.at(theta)).bounded(self.y)

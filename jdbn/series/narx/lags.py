@@ -10,7 +10,7 @@ from jdbn.core import checks
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Values
 from jdbn.data.schema import Schema
-from jdbn.series.narx.ages import Setting, StackedAges, chosen
+from jdbn.series.ages import Setting, StackedAges, chosen
 from jdbn.series.reading import column_names, present
 from jdbn.series.record import Record
 

@@ -20,14 +20,13 @@ from jdbn.learners.model import Model
 from jdbn.learners.network import Layer
 from jdbn.learners.recursive import Follower
 from jdbn.parallel import Members
-from jdbn.series import runs
+from jdbn.series import bounds, runs
 from jdbn.series.bounds import Bounds
 from jdbn.series.narx import state as states
 from jdbn.series.narx.lags import Lags, earlier
 from jdbn.series.reading import NEEDS_PAST, SeriesSchema, present
 from jdbn.series.residuals import Residuals
 
-_DIVERGED = 1e3  # in multiples of the range of the y that the model has seen
 # The linear model takes over from this share of that range outside it, fully at twice the share.
 _NOVEL = 0.05  # a stationary series rarely passes its old extremes by more
 
@@ -106,7 +105,7 @@ class NARXModel(Model):
             )
 
     def shortened(self, u: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that the lags reach, after two that hold the extremes of y for the `bounds`."""
+        """The rows that the lags reach, after two that hold the extremes of y, for divergence."""
         kept = max(self.lags.memory, self.input_ages.stop)
         extremes = [pick.reduce(y, initial=np.nan) for pick in (np.fmin, np.fmax)]
         first = max(len(y) - kept, 0)
@@ -224,16 +223,10 @@ class NARXModel(Model):
             return self.model.predict(tables[0])
         return parallel.each(lambda model, x: model.predict(x), self.model, tables).sum(0)
 
-    def bounds(self, y: Array) -> tuple[Array, Array]:
-        """The values at which a run that starts from some of `y` has diverged."""
-        distance = jnp.where(jnp.isfinite(y), jnp.abs(y - self.span.centre), 0).max(0, initial=0)
-        rounding = jnp.finfo(y.dtype).eps * (1 + jnp.abs(self.span.centre))
-        room = _DIVERGED * (jnp.maximum(distance, self.span.scale) + rounding)
-        return lax.stop_gradient((self.span.centre - room, self.span.centre + room))
-
     def bounded(self, y: Array) -> Partial:
-        """`step`, held within the `bounds` so that a diverging run stays finite."""
-        return Partial(_clipped_step, self, *(bound.astype(y.dtype) for bound in self.bounds(y)))
+        """`step`, held within `bounds.divergence` so that a diverging run stays finite."""
+        limits = bounds.divergence(self.span, y)
+        return Partial(_clipped_step, self, *(limit.astype(y.dtype) for limit in limits))
 
     def ahead(self, u: Array, y: Array, steps: int | Array = 1, hold: bool = False) -> Array:
         u = self._read(u)
@@ -274,10 +267,7 @@ class NARXModel(Model):
             outputs = runs.run_alone(self.bounded(y), past_u, past_y)[:, 0]
         else:
             outputs = runs.run_only(steps, self.bounded(y), past_u, past_y)[:, 0]
-        low, high = self.bounds(y)
-        finite = ((outputs > low) & (outputs < high)).all(1)
-        first = jnp.append(finite, False).argmin()
-        return jnp.where(jnp.arange(len(outputs))[:, None] < first, outputs, jnp.nan)
+        return bounds.until_diverged(outputs, *bounds.divergence(self.span, y))
 
     def _no_y(self, u: Array) -> Array:
         """The unknown y of a soft sensor."""

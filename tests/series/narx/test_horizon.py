@@ -6,6 +6,7 @@ import pytest
 
 import jdbn
 from jdbn import NARX, series
+from jdbn.series import sensitivities
 from jdbn.series.narx import horizon
 from jdbn.series.narx.config import _design
 
@@ -16,7 +17,8 @@ rng = np.random.default_rng(0)
 
 
 def test_the_normal_equations_are_those_of_the_differentiated_runs(x64, monkeypatch):
-    monkeypatch.setattr(horizon, "_CHUNK", 600)
+    monkeypatch.setattr(sensitivities, "_BLOCK", 700)
+    monkeypatch.setattr(sensitivities, "_FEWEST_STEPS", 4)
     u, y = rng.normal(size=(60, 1)), rng.normal(size=(60, 2))
     y[25] = np.nan
     config = NARX(jdbn.RBF(centres=4, width=1.0, ridge=0.1), y_lags=2, u_lags=2)

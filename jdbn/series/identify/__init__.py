@@ -1,0 +1,1 @@
+"""`Identify`: a model of a series from u and y alone."""

@@ -1,0 +1,1 @@
+"""`StateSpace`: a linear state-space model from a subspace fit, plus a DBN."""
