@@ -64,7 +64,7 @@ class Box:
 
 
 def spanning(u: Array) -> Box:
-    """The range of a series' inputs. None is an outlier, since a pulse may be what drives a plant."""
+    """The whole range of a series' inputs, since a rare pulse may be what drives a plant."""
     return Box.of(jnp.nanmin(u, 0), jnp.nanmax(u, 0), REACH)
 
 

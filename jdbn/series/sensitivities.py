@@ -1,7 +1,7 @@
 """What Levenberg-Marquardt needs of free runs: derivatives carried forward through each of them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from jdbn.dbn.finetune.lm import products
 _BLOCK = 2**20  # derivatives held at once: 4 MB, which a CPU's cache can hold
 _ACCELERATOR_BLOCK = 2**27  # there, every run should advance in the same launch
 _FEWEST_STEPS = 16  # in a block, so that its products are worth a call
+_LONGEST_FUSED = 16  # terms: each one adds to the compile time
 
 
 class Runs(NamedTuple):
@@ -46,20 +47,19 @@ def normal_equations(
         runs: The runs.
         loss: What compares `runs.fitted` with `runs.y`.
     """
-    partials = jax.vmap(jax.vmap(jax.jacrev(step, (0, 1)), (None, 0, 0)), (None, 0, 0))
-    one = jax.tree.map(lambda array: array[0, 0], runs)
-    each = len(theta) * jax.eval_shape(step, theta, one.states, one.inputs).size
-    rows = max((_ACCELERATOR_BLOCK if machine.on_accelerator() else _BLOCK) // each, 1)
+    partials = jax.vmap(jax.jacrev(step, (0, 1)), (None, 0, 0))
+    outputs = runs.y.shape[2]
+    most = _ACCELERATOR_BLOCK if machine.on_accelerator() else _BLOCK
+    rows = max(most // (len(theta) * outputs), 1)
 
-    def advance(before: Array, now: tuple[Array, Array, PyTree]) -> tuple[Array, Array]:
-        direct, through, inputs = now
+    def advance(before: Array, now: tuple[Array, PyTree]) -> tuple[Array, Array]:
+        direct, through = partials(theta, *now)
         through, flat = lax.collapse(through, 2), lax.collapse(before, 1, before.ndim - 1)
-        slopes = direct + jnp.einsum("rzs,rsw->rzw", through, flat)
-        return carry(slopes, before, inputs), slopes[:, : len(one.y)]
+        slopes = direct + _product(through, flat)
+        return carry(slopes, before, now[1]), slopes[:, :outputs]
 
     def add(sums: tuple[Array, PyTree], block: Runs) -> tuple[tuple[Array, PyTree], None]:
-        steps = *partials(theta, block.states, block.inputs), block.inputs
-        after, slopes = lax.scan(advance, sums[0], steps)
+        after, slopes = lax.scan(advance, sums[0], (block.states, block.inputs))
         slopes, fitted, y, weights = (lax.collapse(a, 0, 2) for a in (slopes, *block[2:]))
         terms = products(loss, fitted, jnp.moveaxis(slopes, 2, 0), y, weights)
         return (after, jax.tree.map(jnp.add, sums[1], terms)), None
@@ -67,7 +67,7 @@ def normal_equations(
     def total(group: Runs) -> tuple[Array, Array]:
         count = len(group.y)
         blocks = chunks.split(_swapped(group), max(rows // count, 1))
-        start = jnp.zeros((count, *one.states.shape, len(theta)), theta.dtype)
+        start = jnp.zeros((count, *runs.states.shape[2:], len(theta)), theta.dtype)
         zeros = jnp.zeros((len(theta), len(theta)), theta.dtype), jnp.zeros_like(theta)
         return lax.scan(add, (start, zeros), blocks)[0][1]
 
@@ -75,10 +75,17 @@ def normal_equations(
 
 
 def redundancy(errors: Array, weights: Array, longest_run: Scalar) -> Array:
-    """Rows for each independent one: `(1 + ρ) / (1 - ρ)`, where successive errors correlate by ρ."""
+    """Rows for each independent one: `(1 + ρ) / (1 - ρ)` if successive errors correlate by ρ."""
     errors = jnp.where(weights[:, None] > 0, errors, 0)
     rho = jnp.vdot(errors[1:], errors[:-1]) * reciprocal(jnp.vdot(errors, errors))
     return jnp.clip((1 + rho) * reciprocal(1 - rho), 1, longest_run)
+
+
+def _product(a: Array, b: Array) -> Array:
+    """`a @ b` for batches of matrices. Written out, a short sum is fused, which is faster."""
+    if a.shape[2] > _LONGEST_FUSED:
+        return a @ b
+    return cast(Array, sum(a[:, :, i, None] * b[:, None, i] for i in range(a.shape[2])))
 
 
 def _swapped(runs: Runs) -> Runs:

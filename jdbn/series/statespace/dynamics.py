@@ -62,7 +62,7 @@ class Dynamics(Network):
         return following + (gain * error[None]).sum(1), predicted
 
     def stabilised(self) -> Self:
-        """The model with a stable linear part. Hidden units are bounded, so no run then explodes."""
+        """The model with a stable linear part. Hidden units are bounded, so its runs are too."""
         states, kept = len(self.prior), (self.prior == 1).astype(self.prior.dtype)
         change = self.head.w[-states:, -states:] * jnp.outer(kept, kept * self.rates)
         shift = (stable(change, kept) - change) * reciprocal(self.rates)[None]
@@ -83,7 +83,7 @@ class Dynamics(Network):
 
 
 def stable(change: Array, kept: Array) -> Array:
-    """`A - I` over the `kept` states, with A scaled so that no pole lies outside the unit circle."""
+    """`A - I` over the `kept` states, with A scaled to have no pole outside the unit circle."""
     eye = jnp.diag(kept.astype(change.dtype))
     # The largest pole is mirrored in the circle, where its response has the same magnitude.
     excess = 2 * jnp.maximum(_spectral_radius(eye + change) - 1, 0)

@@ -12,6 +12,7 @@ from jdbn.core.types import Scalar
 from jdbn.series.statespace.dynamics import FARTHEST, Dynamics
 
 _PASSES = 2  # the first linearises the network far from the state, and a third gains little
+_ROUNDING = 100  # in multiples of eps: a smaller share of an output's variance is lost to rounding
 _CLEARLY = 1.0  # of χ²: the prior's cost of a guess one standard deviation from zero
 
 
@@ -100,16 +101,40 @@ def _advance(
     row, guess = now
     x, p = select(row.restart, (guess, jnp.diag(model.prior)), belief)
     f, h = jax.jacfwd(model.step)(x, row.u)
+    doubt_x, doubt_y = _linearisation_error(model, x, row.u, p, (f, h))
+    doubt_y += _ROUNDING * jnp.finfo(p.dtype).eps * _product(h**2, jnp.diag(p)[:, None])[:, 0]
     measured, noise, spread = ~jnp.isnan(row.y), model.noise[None], _product(p, h.T)
-    weights = _inverse(_product(h, spread) + jnp.diag(model.noise), measured, model.noise)
+    variance = _product(h, spread) + jnp.diag(model.noise + doubt_y)
+    weights = _inverse(variance, measured, model.noise)
     gain = _product(_product(f, spread) + model.gain * noise, weights)
     following, y = model.corrected(x, row.u, row.y, gain)
     # Joseph's form, which rounding cannot make indefinite.
     closed, excess = f - _product(gain, h), gain - model.gain
     after = _product(closed, _product(p, closed.T)) + _product(excess * noise, excess.T)
+    after += _product(gain * doubt_y[None], gain.T) + jnp.diag(doubt_x)
     surprise = _product(h.T, _product(weights, jnp.where(measured, row.y - y, 0)[:, None]))
     trace = Trace(x, p, y, gain, closed, surprise[:, 0])
     return (following, jnp.clip(after, -FARTHEST, FARTHEST)), trace
+
+
+def _linearisation_error(
+    model: Dynamics, x: Array, u: Array, p: Array, slopes: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """The mean squared error of the `slopes`, one standard deviation either way in each state.
+
+    Counted as noise, it keeps the filter from growing sure of a state at a sharp bend. It is zero
+    for a linear model, and fades as the state becomes known.
+    """
+    variances = jnp.diag(p)[:, None]
+    known = variances < jnp.finfo(p.dtype).eps ** 2
+    offsets = jnp.where(known, 0, p * lax.rsqrt(jnp.where(known, 1, variances)))
+    offsets = jnp.vstack([offsets, -offsets])
+    moved = jax.vmap(model.step, (0, None))(x[None] + offsets, u)
+
+    def error(moved: Array, centre: Array, slope: Array) -> Array:
+        return ((moved - centre[None] - _product(offsets, slope.T)) ** 2).sum(0) / 2
+
+    return jax.tree.map(error, moved, model.step(x, u), slopes)
 
 
 def _backward(trace: Trace, restart: Array) -> Array:

@@ -30,6 +30,7 @@ _ROUNDING = 8  # in multiples of eps: smaller eigenvalues of a correlation matri
 _ORDER_COST = 30.0  # a state must lower the log of the squared error by this over the rows
 _EXACT = 1e-6  # a scaled squared error below which a higher order gains nothing
 _UNIT_ROOT = 15.0  # of rows · (1 - pole): about the 5 % point of Dickey and Fuller's test
+_SPARE_RATE = 0.2  # a spare state then forgets its start within the rows that start a run
 _LEVEL = 0.5  # an integrator's least weight in some output: a real one outgrows all else
 _INTEGRATOR_START = 1.2  # an integrator holds at any level, so it wins a near tie in squared error
 
@@ -168,7 +169,7 @@ def _regressed(gram: Array, used: Array, inputs: int, slowest: Array) -> tuple[L
     change = stable(w[-states:, outputs:], used)
     # Unused states are given the largest eigenvalues, so that they stay last.
     square = change @ change.T
-    decays, basis = linalg.eigh(square + jnp.diag(jnp.where(used, 0, 2 * jnp.trace(square) + 1e-9)))
+    _, basis = linalg.eigh(square + jnp.diag(jnp.where(used, 0, 2 * jnp.trace(square) + 1e-9)))
     basis = eye @ basis @ eye
     basis *= jnp.sign(basis[jnp.abs(basis).argmax(0), jnp.arange(states)])[None]
     change = basis.T @ change @ basis
@@ -190,8 +191,7 @@ def _with_spare_states(key: Array, line: Line, real: Array) -> Line:
     drivers = jnp.concatenate([jnp.arange(1 + inputs) > 0, line.used & ~line.integrating])
     mix = random.normal(key, (len(drivers), states), line.w.dtype) * drivers[:, None]
     mix *= reciprocal(jnp.linalg.norm(mix, axis=0))[None]
-    rate = jnp.minimum(jnp.abs(line.w[1:, outputs:]).max(), 1) / 2
-    change = rate * mix.at[-states:].add(-jnp.eye(states, dtype=mix.dtype))
+    change = _SPARE_RATE * mix.at[-states:].add(-jnp.eye(states, dtype=mix.dtype))
     return line._replace(w=line.w.at[:, outputs:].add(jnp.where(spare[None], change, 0)))
 
 

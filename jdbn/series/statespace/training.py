@@ -30,6 +30,8 @@ _SHORTEST = 8  # of the horizons: shorter runs tell little of a plant's dynamics
 _WARM = 50  # the most measured rows that start a run, and as many as benchmarks customarily give
 _WARM_SHARE = 40  # in a short record, they are at most its length over this
 _CLEARLY = 0.95  # of the linear model's error, which the network must beat
+_CHANCE = 1.5  # or if rows are few, by two standard errors of a log RMSE: this over their root
+_GAIN_MARGIN = 2.0  # a tuned gain is dropped only if it spoils the first states of free runs
 _PRIOR = 3.0  # the penalty is this times the squared error, and its `redundancy`
 _REDUNDANCY = 3.0  # at most: more would count an unfinished model's misfit as noise, and flatten it
 # The penalty follows the squared error, which at first is mostly misfit. So it has a ceiling: this
@@ -43,8 +45,7 @@ class Round(NamedTuple):
 
     horizon: float  # as a share of the whole one; zero is one step ahead
     free: Free = Free()  # with nothing free, the round only judges
-    judges: bool = False  # whether the model that it is given competes with the best so far
-    resets: bool = False  # whether that model becomes the best, whatever its error
+    margin: float = 0.0  # the given model becomes the best if it errs less than this times the best
     resumes: bool = False  # whether it starts from the best model
     refits: bool = False  # whether the validation rows join in
 
@@ -54,16 +55,17 @@ def _plan(one_step: bool) -> list[Round]:
     whole = 0.0 if one_step else 1.0
     linear, every = Free(True, False, one_step), Free(True, True, one_step)
     return [
-        Round(whole, linear, resets=True),
-        Round(whole, judges=True),
+        Round(whole, linear, np.inf),
+        Round(whole, margin=1),
         Round(whole / 64, every, resumes=True),
         *(Round(whole / part, every) for part in (64, 16, 16, 4, 4)),
-        *[Round(whole, every, judges=True)] * 10,
-        Round(whole, judges=True),
+        *[Round(whole, every, 1)] * 10,
+        Round(whole, margin=1),
         Round(0.0, Free(gain=True), resumes=True),
-        Round(whole, every, resets=True, refits=True),
-        Round(whole, every, judges=True, refits=True),
-        Round(whole, judges=True, refits=True),
+        Round(whole, margin=_GAIN_MARGIN),
+        Round(whole, every, np.inf, resumes=True, refits=True),
+        Round(whole, every, 1, refits=True),
+        Round(whole, margin=1, refits=True),
     ]
 
 
@@ -109,7 +111,7 @@ def trained(first: Dynamics, data: Data, starts: Array, schedule: Schedule) -> T
     rounds = jax.tree.map(lambda *values: np.array(values), *plan)
     continues = rounds.horizon == np.roll(rounds.horizon, 1)
 
-    def advance(last: _Progress, now: tuple[Round, Array, Array]) -> tuple[_Progress, TuneInfo]:
+    def advance(last: _Progress, now: tuple[Round, Array, Array]) -> tuple[_Progress, Array]:
         one, index, continues = now
         last = last._replace(damping=jnp.where(continues, last.damping, FIRST_DAMPING))
         ceiling = _CEILING * first.noise.mean() * _RISE ** (index - 1).astype(data.y.dtype)
@@ -121,23 +123,24 @@ def trained(first: Dynamics, data: Data, starts: Array, schedule: Schedule) -> T
     worst, damping = jnp.array([jnp.inf, FIRST_DAMPING], data.y.dtype)
     start = Candidate(first, worst, jnp.array(True))
     last = _Progress(start, start, first, damping, worst, jnp.zeros_like(data.y))
-    last, infos = lax.scan(advance, last, (rounds, jnp.arange(len(plan)), continues))
-    curves = (
-        curve[descends].ravel()
-        for curve in (infos.train_error, infos.validation_error, infos.objective)
-    )
-    ok = all_finite((last.best, last.score))
-    return Trained(last.best, last.errors, TuneInfo(ok, last.score, *curves, infos.best.sum()))
+    last, curves = lax.scan(advance, last, (rounds, jnp.arange(len(plan)), continues))
+    train, validation, objective = curves[descends].swapaxes(0, 1).reshape(3, -1)
+    ok, count = all_finite((last.best.model, last.score)), jnp.array(len(train))
+    info = TuneInfo(ok, last.score, train, validation, objective, count)
+    return Trained(last.best, last.errors, info)
 
 
 def _round(
     last: _Progress, one: Round, data: Data, starts: Array, schedule: Schedule, ceiling: Array
-) -> tuple[_Progress, TuneInfo]:
-    now = select(one.resumes | ~all_finite(last.now.model), last.best, last.now)
+) -> tuple[_Progress, Array]:
+    """The progress after one round, and its training and validation errors and objective."""
+    now = select(one.resumes, last.best, last.now)
     data, inputs, outputs = _cut(now.model, one, data, starts, schedule)
     now = now._replace(error=jnp.nan_to_num(data.error(outputs), nan=jnp.inf, posinf=jnp.inf))
-    bar = last.best.error * jnp.where(last.best.linear & ~now.linear, _CLEARLY, 1)
-    best = select(one.resets | (one.judges & (now.error < bar)), now, last.best)
+    clearly = jnp.minimum(jnp.exp(-_CHANCE / jnp.sqrt((data.eval_weights > 0).sum())), _CLEARLY)
+    margin = one.margin * jnp.where(last.best.linear & ~now.linear, clearly, 1)
+    wins = jnp.isinf(margin) | (now.error < margin * last.best.error)
+    best = select(wins, now, last.best)
     line = select(best.linear, best.model, last.line)
 
     # The gain starts as the filter's mean one, which is stable even if the model's own is not.
@@ -153,26 +156,24 @@ def _round(
     penalty *= sensitivities.redundancy(errors, data.weights, _REDUNDANCY)
     lm = LM(schedule.steps, penalty, evidence=False, patience=schedule.steps)
 
-    def descended() -> tuple[Dynamics, TuneInfo]:
+    def descended() -> tuple[Dynamics, Array, Array, Array]:
         problem = StateRuns(model, line, data, inputs, free)
         tuned, info = lm.solve(problem, problem.equations, last.damping, stops=False)
-        return cast(Dynamics, tuned).stabilised(), info
+        curves = jnp.stack([info.train_error, info.validation_error, info.objective])
+        outputs, damping = cast(tuple[Array, Array], (info.outputs, info.damping))
+        return cast(Dynamics, tuned).stabilised(), outputs, damping, curves
 
-    def skipped() -> tuple[Dynamics, TuneInfo]:
-        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(descended)[1])
-        return model, replace(blank, damping=last.damping)
-
-    model, info = lax.cond(jnp.stack(one.free).any(), descended, skipped)
+    unchanged = model, outputs, last.damping, jnp.zeros((3, schedule.steps), outputs.dtype)
+    model, outputs, damping, curves = lax.cond(jnp.stack(free).any(), descended, lambda: unchanged)
     # A model that the filter lost, or that the descent broke, gives way to the best one.
     tuned = now._replace(model=model, linear=now.linear & ~(free.network & bool(model.units)))
     now = select(jnp.isfinite(now.error) & all_finite(model), tuned, best)
-    one_step = jnp.where(
-        (data.weights + data.validation)[:, None] > 0, data.y - info.outputs, jnp.nan
+    scored = (data.weights + data.validation)[:, None] > 0
+    errors = jnp.where(
+        free.gain & ~free.linear, jnp.where(scored, data.y - outputs, jnp.nan), last.errors
     )
-    errors = jnp.where(free.gain & ~free.linear, one_step, last.errors)
     score = jnp.where(one.refits, last.score, best.error)
-    damping = jnp.minimum(info.damping, _MOST_DAMPING)
-    return _Progress(now, best, line, damping, score, errors), replace(info, outputs=None)
+    return _Progress(now, best, line, jnp.minimum(damping, _MOST_DAMPING), score, errors), curves
 
 
 def _cut(
@@ -183,9 +184,8 @@ def _cut(
     The filter reads the first values of y in a run, and the rest are scored.
     """
     used, whole = data.refit_weights > 0, schedule.horizon or 0
-    longest = jnp.minimum(
-        used.sum() // (_WARM_SHARE * jnp.maximum((starts & used).sum(), 1)), _WARM
-    ).astype(int)
+    length = used.sum() // jnp.maximum((starts & used).sum(), 1)  # of a record, on average
+    longest = jnp.minimum(length // _WARM_SHARE, _WARM)
     horizon = jnp.maximum((one.horizon * whole).astype(int), min(_SHORTEST, whole))
     horizon = jnp.where(one.horizon > 0, horizon, len(used))
     warm = jnp.maximum(jnp.minimum(horizon, longest), model.least_rows)
