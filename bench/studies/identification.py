@@ -1,127 +1,165 @@
-"""Free-run simulation of measured systems: its error, and its speed."""
+"""Free-run simulation of measured systems, by each of our models and by the peers.
+
+Every study takes `--models`, to run only some rows, and `--peers`, two interpreters that have
+SysIdentPy and jax-sysid: `bench/sysid_peers.py` says how to make them. Settings were chosen on
+training rows alone.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 import jdbn
-from bench.harness import Row, clock, figure, rmse, seconds, spread, study, timed
-from jdbn import DBN, LM, NARX, datasets, series
+from bench import sysid_peers
+from bench.harness import STUDIES, Row, clock, rmse, seconds, spread
+from jdbn import DBN, LM, NARX, Ensemble, StateSpace, datasets, series
 from jdbn.datasets import Split
 
-_START = 50  # measured outputs that start a run, and are not scored
+_PEERS = "sysidentpy", "jax-sysid"
+_MODELS = "tuned", "StateSpace", "Identify", "NARX", "ARX", *_PEERS
+
+type Record = tuple[np.ndarray, np.ndarray]
 
 
-def free_run_error(model: Any, test: Split) -> float:
-    """RMSE of the free run over a test record; infinite if it diverged."""
-    try:
-        run = series.simulate(model, test.x_test, test.y_test[:_START])
-    except series.DivergenceError:
-        return np.inf
-    return rmse(run[_START:], test.y_test[_START:])
+class System(NamedTuple):
+    """A benchmark: its records, its protocol, and the settings that suit it."""
+
+    train: list[Record]
+    tests: dict[str, Record]
+    tuned: Any
+    narx: NARX
+    start: int = 50  # measured outputs that start a run, and are not scored
+    unit: float = 1e3  # of the error, for each unit of the first output
+    states: int = StateSpace().states  # the one setting of the "StateSpace" row
+    validates: bool = True  # whether `tuned` and `narx` hold rows out
 
 
-def compare(
-    tests: dict[str, Split], narx: NARX, seeds: int, unit: float, quick: bool, **options: Any
-) -> Iterator[Row]:
-    """`narx`, the same with no training on free runs, and ARX, on each test record."""
-    u, y, *_ = next(iter(tests.values()))
+def records(split: Split, name: str = "test") -> tuple[list[Record], dict[str, Record]]:
+    """The training record and the test record of a split."""
+    return [(split.x_train, split.y_train)], {name: (split.x_test, split.y_test)}
+
+
+def identification(seeds: int) -> Callable[[Callable[[], System]], None]:
+    """Register the study of a system, with this many seeds by default."""
+
+    def register(system: Callable[[], System]) -> None:
+        def run(
+            quick: bool,
+            seeds: int = seeds,
+            models: tuple[str, ...] = _MODELS,
+            peers: tuple[str, ...] = ("", ""),
+        ) -> Iterator[Row]:
+            own, pythons = system(), dict(zip(_PEERS, peers, strict=True))
+            if quick:  # one small shape for every study
+                tiny = NARX(jdbn.RBF(8), 2, 2, horizon=20, free_run=LM(steps=2))
+                own = own._replace(train=[(u[:400], y[:400]) for u, y in own.train[:1]], narx=tiny)
+                seeds, models = 1, ("NARX",)
+            for name in models:
+                if pythons.get(name) == "":
+                    print(f"note: --peers names no interpreter for {name}, so it is skipped")
+                    continue
+                attempt = partial(ours, own, name)
+                if name in pythons:
+                    attempt = partial(theirs, own, name, pythons[name], system.__name__)
+                yield scored(own, name, attempt, 1 if name in ("ARX", "sysidentpy") else seeds)
+
+        run.__doc__, run.__module__ = system.__doc__, __name__
+        STUDIES[system.__name__] = run
+
+    return register
+
+
+def ours(system: System, name: str, seed: int) -> tuple[list[np.ndarray], float]:
+    """A free run over each test record, infinite if it diverged, and the seconds of the fit."""
     configs = {
-        "`NARX`": narx,
-        "without `horizon`": replace(narx, horizon=None),
-        "ARX": replace(narx, config=jdbn.Linear(), horizon=None),
+        "tuned": system.tuned,
+        "StateSpace": StateSpace(system.states),
+        "Identify": series.Identify(),
+        "NARX": system.narx,
+        "ARX": replace(system.narx, config=jdbn.Linear(), horizon=None),
     }
-    if quick:  # one small shape for every study
-        u, y, seeds = u[:500], y[:500], 1
-        configs = {"`NARX`": NARX(jdbn.RBF(8), 2, 2, horizon=20, free_run=LM(steps=2))}
-    for name, config in configs.items():
-        fit = partial(jdbn.fit, x=u, y=y, config=config, **options if config is narx else {})
-        count = 1 if name == "ARX" else seeds
-        fits = [clock(partial(fit, jax.random.key(seed))) for seed in range(count)]
-        errors = {
-            label: spread(unit * free_run_error(model, test) for (model, _), _ in fits)
-            for label, test in tests.items()
-        }
-        yield {"Model": name, **errors, "Fit": seconds(min(time for _, time in fits))}
+    options = {"validation": False} if name in ("tuned", "NARX") and not system.validates else {}
+    u, y = map(list, zip(*system.train, strict=True))
+    (model, _), time = clock(lambda: jdbn.fit(jax.random.key(seed), u, y, configs[name], **options))
+
+    def run(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+        try:
+            return np.asarray(series.simulate(model, u, y[: system.start]))
+        except series.DivergenceError:
+            return np.full_like(y, np.inf)
+
+    return [run(*test) for test in system.tests.values()], time
 
 
-@study
-def silverbox(quick: bool) -> Iterator[Row]:
-    """Free-run RMSE in mV on the Silverbox's three test records, over 5 seeds."""
-    tests = {t: datasets.silverbox(t) for t in ("multisine", "arrow", "arrow_within_range")}
+def theirs(
+    system: System, name: str, python: str, dataset: str, seed: int
+) -> tuple[list[np.ndarray], float]:
+    """As `ours`, for a peer."""
+    data = system.train, list(system.tests.values()), system.start
+    return sysid_peers.peer_runs(name, python, *data, seed, **sysid_peers.KNOWN[dataset])
+
+
+def scored(
+    system: System, name: str, attempt: Callable[[int], tuple[list[np.ndarray], float]], seeds: int
+) -> Row:
+    """The first output's RMSE on each test record. A process's first fit includes compilation."""
+    runs, times = zip(*map(attempt, range(seeds)), strict=True)
+    row: Row = {"Model": name, "Seeds": seeds}
+    for index, (label, (_, y)) in enumerate(system.tests.items()):
+        errors = ((own[index] - y).reshape(len(y), -1)[system.start :, 0] for own in runs)
+        row[label] = spread(system.unit * rmse(error, 0) for error in errors)
+    later = {"Later fits": seconds(float(np.median(times[1:])))} if seeds > 1 else {}
+    return row | {"First fit": seconds(times[0])} | later
+
+
+@identification(seeds=5)
+def silverbox() -> System:
+    """Free-run RMSE in mV on the Silverbox's three test records."""
+    splits = {t: datasets.silverbox(t) for t in ("multisine", "arrow", "arrow_within_range")}
+    tests = {name: (split.x_test, split.y_test) for name, split in splits.items()}
     network = DBN(hidden=(16,), robust=False, finetune=LM(steps=60))
     narx = NARX(network, y_lags=8, u_lags=9, horizon=100, free_run=LM(steps=20))
-    return compare(tests, narx, 5, 1e3, quick)
+    return System(records(splits["multisine"])[0], tests, narx, narx)
 
 
-@study
-def tanks(quick: bool) -> Iterator[Row]:
-    """Free-run RMSE in V on the cascaded tanks, over 5 seeds."""
+@identification(seeds=5)
+def tanks() -> System:
+    """Free-run RMSE in V on the cascaded tanks."""
     start = DBN(hidden=(8,), pretrain=None, finetune=None, gate=False, robust=False)
     tuner = LM(steps=60, penalty=400.0, evidence=False)
-    narx = NARX(jdbn.Ensemble(start), y_lags=4, u_lags=4, horizon=1024, free_run=tuner)
-    return compare({"test": datasets.tanks()}, narx, 5, 1, quick, validation=False)
+    narx = NARX(Ensemble(start), y_lags=4, u_lags=4, horizon=1024, free_run=tuner)
+    tuned = Ensemble(StateSpace(4, penalty=4.0, bounds=(None, 10)), 16)  # the sensor ends at 10 V
+    return System(*records(datasets.tanks()), tuned, narx, unit=1, validates=False)
 
 
-@study
-def wiener_hammerstein(quick: bool) -> Iterator[Row]:
-    """Free-run RMSE in mV on the Wiener-Hammerstein circuit, over 3 seeds."""
+@identification(seeds=3)
+def wiener_hammerstein() -> System:
+    """Free-run RMSE in mV on the Wiener-Hammerstein circuit."""
     network = DBN(hidden=(12, 12), robust=False, finetune=LM(steps=40))
     narx = NARX(network, y_lags=12, u_lags=12, horizon=200, free_run=LM(steps=50))
-    return compare({"test": datasets.wiener_hammerstein()}, narx, 3, 1e3, quick)
+    return System(*records(datasets.wiener_hammerstein()), StateSpace(6, steps=400), narx, states=6)
 
 
-def numpy_loop(model: Any, u: np.ndarray, y_start: np.ndarray) -> Callable[[], np.ndarray]:
-    """The free run of a default network with one input, as a tight loop of NumPy calls."""
-    inner, lags = jax.device_get(model.model), model.lags
-    *hidden, head = inner.network.params
-    gain, centre = 1 / inner.inputs.scale, inner.inputs.centre
-    top, skip = np.split(head.w[:, 0] * inner.targets.scale, [len(hidden[-1].b)])
-    offset = (head.b * inner.targets.scale + inner.targets.centre)[0]
-    u = np.float32(u)
-
-    def run() -> np.ndarray:
-        y, x = np.resize(np.float32(y_start), len(u)), np.empty_like(gain)
-        for t in range(len(y_start), len(u)):
-            x[: lags.y], x[lags.y :] = y[t - 1 : t - 1 - lags.y : -1], u[t : t - lags.u : -1]
-            z = (x - centre) * gain
-            a = 3 * np.arcsinh(z / 3)
-            for layer in hidden:
-                a = 1 / (1 + np.exp(-(a @ layer.w + layer.b)))
-            y[t] = y[t - 1] + a @ top + z @ skip + offset
-        return y
-
-    return run
+@identification(seeds=5)
+def emps() -> System:
+    """Free-run RMSE in mm of the positioning system, from force to position."""
+    return System(*records(datasets.emps()), StateSpace(2, steps=400), NARX(u_lags=4), start=20)
 
 
-@study
-def free_run(quick: bool) -> Iterator[Row]:
-    """The time of a free run of the default network, with 8 and 9 lags, beside a NumPy loop."""
-    u, y, *_ = datasets.silverbox()
-    network = DBN(pretrain=None, finetune=None, gate=False) if quick else DBN()
-    model, _ = jdbn.fit(jax.random.key(0), u[:5000], y[:5000], NARX(network, 8, 9))
-    for steps in (400,) if quick else (400, 40_000):
-        inputs, start = u[:steps, 0], y[:_START]
-        loop = numpy_loop(model, inputs, start)
-        peer, many = timed(loop, quick).warm, np.tile(inputs, (64, 1))
-        mapped = jax.jit(jax.vmap(series.simulate, (None, 0, None)))
-        calls = {
-            "`simulate`": (partial(series.simulate, model, inputs, start), 1),
-            "`jit`": (partial(jax.jit(series.simulate), model, inputs, start), 1),
-            "`vmap`, each of 64": (partial(mapped, model, many, start), 64),
-        }
-        for name, (call, runs) in list(calls.items())[: 1 if quick else None]:
-            first, warm = timed(call, quick)
-            np.testing.assert_allclose(np.atleast_2d(call())[0], loop(), atol=1e-4)
-            yield {
-                "Steps": f"{steps:,}",
-                "Call": name,
-                "Warm": seconds(warm / runs),
-                "NumPy": seconds(peer),
-                "Times faster": figure(peer * runs / warm),
-                "First call": seconds(first),
-            }
+@identification(seeds=5)
+def ced() -> System:
+    """Free-run RMSE in V on each record of the coupled electric drives, fitted together."""
+    u, y, u_test, y_test = datasets.ced()
+    tests = {f"record {i + 1}": test for i, test in enumerate(zip(u_test, y_test, strict=True))}
+    train, narx = list(zip(u, y, strict=True)), NARX(y_lags=8, u_lags=8)
+    return System(train, tests, series.Identify(bounds=(0, None)), narx, start=10, unit=1)
+
+
+@identification(seeds=10)
+def cstr() -> System:
+    """Free-run RMSE in mmol/l of the reactor's concentration, with both outputs modelled."""
+    return System(*records(datasets.cstr()), StateSpace(3), NARX(), start=20)
