@@ -20,7 +20,7 @@ from jdbn import DBN, LM, NARX, Ensemble, StateSpace, datasets, series
 from jdbn.datasets import Split
 
 _PEERS = "sysidentpy", "jax-sysid"
-_MODELS = "tuned", "StateSpace", "Identify", "NARX", "ARX", *_PEERS
+_MODELS = "tuned", "StateSpace", "Identify", "NARX", "NARX-one-step", "ARX", *_PEERS
 
 type Record = tuple[np.ndarray, np.ndarray]
 
@@ -80,6 +80,7 @@ def ours(system: System, name: str, seed: int) -> tuple[list[np.ndarray], float]
         "StateSpace": StateSpace(system.states),
         "Identify": series.Identify(),
         "NARX": system.narx,
+        "NARX-one-step": replace(system.narx, horizon=None),
         "ARX": replace(system.narx, config=jdbn.Linear(), horizon=None),
     }
     options = {"validation": False} if name in ("tuned", "NARX") and not system.validates else {}

@@ -101,8 +101,8 @@ def _require_level(own: SteppingModel, level: Scalar) -> None:
     sample = getattr(own, "residuals", None)
     if sample is None or not hasattr(own, "clipped"):
         raise ValueError(
-            "forecast_interval needs the model's residuals, which a model that was saved by "
-            "jdbn 0.3 or earlier lacks: fit it again. A model of your own must be a SteppingModel"
+            "forecast_interval needs the model's residuals, which a model from an "
+            "older file lacks: fit it again. A model of your own must be a SteppingModel"
         )
     if checks.traced(level):
         return

@@ -7,7 +7,7 @@ from scipy import signal
 
 import jdbn
 from jdbn import series
-from jdbn.series.identify import config, orders
+from jdbn.series.identify import orders
 
 KEY = jax.random.key(0)
 
@@ -34,8 +34,7 @@ def test_an_idle_input_has_no_delay_and_a_season_sets_the_order():
 
 
 @pytest.mark.slow
-def test_a_short_record_of_a_delayed_plant(monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "_STATES", (1, 2))
+def test_a_short_record_of_a_delayed_plant(tmp_path):
     rng = np.random.default_rng(0)
     u = rng.uniform(-1, 1, 600)
     y = signal.lfilter([1], [1, -0.7], np.tanh(2 * late(u, 12)))

@@ -46,18 +46,18 @@ class IdentifyInfo(Info):
     Attributes:
         ok: Whether any candidate was fitted.
         score: The least of the `scores`.
-        delay: Each input's estimated delay.
         candidates: The configs that were tried.
         scores: Each one's RMSE on held-out time: in free runs, or with no inputs one step ahead.
         chosen: Whether each is in the model. Several are an ensemble.
         inner: The info of the best one.
+        delay: Each input's estimated delay.
     """
 
-    delay: tuple[int, ...] = static()
     candidates: tuple[Candidate, ...]
     scores: Array
     chosen: Array
     inner: Info
+    delay: tuple[int, ...] = static()
 
     @property
     def config(self) -> Candidate:
@@ -126,13 +126,14 @@ class Identify(SeriesLearner):
         long = len(whole.y) > _TRIAL_ROWS and whole.validation_fraction is not None
         record = _prepared(key, _latest(whole, _TRIAL_ROWS // 2) if long else whole)
         trained = jax.device_get(record.within(record.weights))
-        found = orders.estimated(*map(np.asarray, (trained.x, trained.y, trained.age)), max(_LAGS))
-        with progress.hidden():
-            trials = [
-                trial
-                for family in self._candidates(trained, found)
-                for trial in _tried(key, family, replace(record, horizon=self.horizon_for(record)))
-            ]
+        u, y, age = map(np.asarray, (trained.x, trained.y, trained.age))
+        found = orders.estimated(u, y, age, max(_LAGS))
+        families, trials = self._candidates(trained, found), []
+        record = replace(record, horizon=self.horizon_for(record))
+        for family in families:
+            progress.tick("candidates", jnp.asarray(len(trials)), sum(map(len, families)))
+            with progress.hidden():
+                trials += _tried(key, family, record)
 
         scores = np.array([trial.score for trial in trials])
         best = trials[scores.argmin()]
@@ -145,9 +146,9 @@ class Identify(SeriesLearner):
         model, inner = jax.device_put((model, best.info))
         if long:
             model, inner = running.run(key, best.config, _prepared(key, whole), resplit=True)
-        configs, ok = tuple(trial.config for trial in trials), np.isfinite(best.score) & inner.ok
-        arrays = jax.device_put((ok, scores.min(), scores, chosen))
-        return model, IdentifyInfo(*arrays[:2], found.delay, configs, *arrays[2:], inner)
+        ok, configs = np.isfinite(best.score) & inner.ok, tuple(trial.config for trial in trials)
+        ok, score, scores, chosen = jax.device_put((ok, best.score, scores, chosen))
+        return model, IdentifyInfo(ok, score, configs, scores, chosen, inner, found.delay)
 
     def _candidates(self, record: Record, found: orders.Orders) -> list[list[Candidate]]:
         """The configs that the training rows can support, in families that stack."""
@@ -163,7 +164,7 @@ class Identify(SeriesLearner):
             NARX(y_lags=lags, u_lags=max(lags, _EARLY + 1) if delay else 1, **shared)
             for lags in sorted({*_LAGS, found.lags})
         ]
-        families = (
+        families: tuple[list[Candidate], ...] = (
             [config for config in state_spaces if config.supported_by(record)],
             [c for c in narxes if c.lags_for(record.schema).usable(record).sum() >= _FEWEST_ROWS],
         )

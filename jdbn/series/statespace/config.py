@@ -161,20 +161,20 @@ class StateSpace(SeriesLearner):
             self._refuse(len(data.y))
         work = f"states={self.states} on {len(data.y):,} rows"
         checks.size(work, len(data.y) * self.states**2, "use fewer of either")
-        config, data = without_derivatives((self, data))
-        frame, scaled = _scaled(data, self._delays(data))
-        horizon, first_rows = self.horizon_for(data), data.age == 0
+        config, record = without_derivatives((self, data))
+        frame, scaled = _scaled(record, self._delays(record))
+        horizon, first_rows = self.horizon_for(record), record.age == 0
         first, pretraining = starts.first_model(
             random.fold(key, 0), scaled, first_rows, horizon, *config._sizes()
         )
-        lane = max(_lane(data), 2 * (self.horizon or 0))
+        lane = max(_lane(record), 2 * (self.horizon or 0))
         schedule = training.Schedule(horizon, lane, self.steps, config.penalty)
         best, errors, tuning = training.trained(first, scaled, first_rows, schedule)
 
         sample = residuals.held_or_all(errors * frame.targets.scale[None], scaled)
-        limits = Bounds.of(self.bounds, data.outputs.inputs)
-        model = StateSpaceModel(best.model, frame, data.schema, data.outputs, limits, sample)
-        ok = tuning.ok & scaled.weights.any() & ~jnp.isinf(jnp.hstack([data.x, data.y])).any()
+        limits = Bounds.of(self.bounds, record.outputs.inputs)
+        model = StateSpaceModel(best.model, frame, record.schema, record.outputs, limits, sample)
+        ok = tuning.ok & scaled.weights.any() & ~jnp.isinf(jnp.hstack([record.x, record.y])).any()
         rows = (scaled.weights + scaled.validation > 0).sum()
         score = jnp.where(ok, tuning.score, jnp.inf)
         return model, StateSpaceInfo(ok, score, best.linear, rows, pretraining, tuning)

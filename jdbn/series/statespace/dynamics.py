@@ -1,6 +1,6 @@
 """A state-space model in scaled units: a network whose skip path is the linear model."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Self
 
 import jax.numpy as jnp
@@ -31,6 +31,7 @@ class Dynamics(Network):
             for padding.
     """
 
+    _: KW_ONLY
     rates: Array
     gain: Array
     noise: Array
@@ -98,5 +99,5 @@ def _spectral_radius(matrix: Array) -> Array:
         power *= reciprocal(size)
         return power @ power, size**root
 
-    roots = (0.5 ** np.arange(_SQUARINGS + 1)).astype(matrix.dtype)
+    roots = jnp.array(0.5 ** np.arange(_SQUARINGS + 1), matrix.dtype)
     return lax.scan(squared, matrix, roots)[1].prod()

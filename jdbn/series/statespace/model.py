@@ -52,9 +52,9 @@ class Frame:
 def delayed(u: Values, ages: Values | tuple[int, ...], age: Values | None = None) -> Array:
     """Each input as it was `ages` rows before, or NaN if its record, of this `age`, was younger."""
     xp = checks.array_namespace(u, ages, age)
-    time, ages = xp.arange(len(u))[:, None], xp.asarray(ages, int)[None]
-    earlier = xp.take_along_axis(xp.asarray(u), xp.maximum(time - ages, 0), 0)
-    return xp.where((time if age is None else age[:, None]) < ages, np.nan, earlier)
+    time, shifts = xp.arange(len(u))[:, None], xp.asarray(ages, int)[None]
+    earlier = xp.take_along_axis(xp.asarray(u), xp.maximum(time - shifts, 0), 0)
+    return xp.where((time if age is None else age[:, None]) < shifts, np.nan, earlier)
 
 
 @pytree

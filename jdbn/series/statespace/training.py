@@ -154,7 +154,7 @@ def _round(
     noise = jnp.fmin(noise, jnp.where(free.network, ceiling, 1))
     penalty = _PRIOR * schedule.penalty * noise
     penalty *= sensitivities.redundancy(errors, data.weights, _REDUNDANCY)
-    lm = LM(schedule.steps, penalty, evidence=False, patience=schedule.steps)
+    lm = LM(schedule.steps, cast(float, penalty), evidence=False, patience=schedule.steps)
 
     def descended() -> tuple[Dynamics, Array, Array, Array]:
         problem = StateRuns(model, line, data, inputs, free)
@@ -186,12 +186,12 @@ def _cut(
     used, whole = data.refit_weights > 0, schedule.horizon or 0
     length = used.sum() // jnp.maximum((starts & used).sum(), 1)  # of a record, on average
     longest = jnp.minimum(length // _WARM_SHARE, _WARM)
-    horizon = jnp.maximum((one.horizon * whole).astype(int), min(_SHORTEST, whole))
+    horizon = jnp.maximum(jnp.asarray(one.horizon * whole, int), min(_SHORTEST, whole))
     horizon = jnp.where(one.horizon > 0, horizon, len(used))
     warm = jnp.maximum(jnp.minimum(horizon, longest), model.least_rows)
 
     joins = one.refits & (data.validation_fraction is not None)
-    weights, held = select(joins, (data.refit_weights, 0), (data.weights, data.validation))
+    weights, held = jnp.where(joins, data.refit_weights, data.weights), data.validation * ~joins
     # No run carries a validation row's y into the training rows that follow it.
     latest = [lax.cummax(jnp.where(w > 0, jnp.arange(len(w)), -1)) for w in (held, weights)]
     returning = (weights > 0) & jnp.roll(latest[0] > latest[1], 1)

@@ -23,8 +23,9 @@ def dynamics(rng, scale):
     head[-2:, -2:] = np.array([[0.7, 0.2], [-0.3, 0.8]]) - np.eye(2)
     layers = jdbn.Layer(rng.normal(size=(3, 3)), rng.normal(size=3)), jdbn.Layer(head, np.zeros(4))
     gain, noise = 0.2 * rng.normal(size=(2, 2)), np.array([0.1, 0.3])
-    fields = layers, (jdbn.rbm.Bernoulli(),), None, True, False, np.ones(2), gain, noise, np.ones(2)
-    return jax.tree.map(jnp.asarray, Dynamics(*fields))
+    network, ones = (layers, (jdbn.rbm.Bernoulli(),), None, True, False), np.ones(2)
+    model = Dynamics(*network, rates=ones, gain=gain, noise=noise, prior=ones)
+    return jax.tree.map(jnp.asarray, model)
 
 
 def test_the_filter_and_the_smoother_condition_the_joint_gaussian(x64):
