@@ -148,7 +148,8 @@ def wiener_hammerstein() -> System:
 @identification(seeds=5)
 def emps() -> System:
     """Free-run RMSE in mm of the positioning system, from force to position."""
-    return System(*records(datasets.emps()), StateSpace(2, steps=400), NARX(u_lags=4), start=20)
+    tuned = StateSpace(2, (4,), penalty=1000.0)  # a loop was closed, so u explores little
+    return System(*records(datasets.emps()), tuned, NARX(u_lags=4), start=20)
 
 
 @identification(seeds=5)
