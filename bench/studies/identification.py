@@ -142,13 +142,15 @@ def wiener_hammerstein() -> System:
     """Free-run RMSE in mV on the Wiener-Hammerstein circuit."""
     network = DBN(hidden=(12, 12), robust=False, finetune=LM(steps=40))
     narx = NARX(network, y_lags=12, u_lags=12, horizon=200, free_run=LM(steps=50))
-    return System(*records(datasets.wiener_hammerstein()), StateSpace(6, steps=400), narx, states=6)
+    tuned = StateSpace(6, (20,), penalty=0.01)
+    return System(*records(datasets.wiener_hammerstein()), tuned, narx, states=6)
 
 
 @identification(seeds=5)
 def emps() -> System:
     """Free-run RMSE in mm of the positioning system, from force to position."""
-    tuned = StateSpace(2, (4,), penalty=1000.0)  # a loop was closed, so u explores little
+    # It was measured in a closed loop, so u explores little, and single fits drift apart.
+    tuned = Ensemble(StateSpace(2, (4,), penalty=1000.0))
     return System(*records(datasets.emps()), tuned, NARX(u_lags=4), start=20)
 
 
@@ -158,7 +160,7 @@ def ced() -> System:
     u, y, u_test, y_test = datasets.ced()
     tests = {f"record {i + 1}": test for i, test in enumerate(zip(u_test, y_test, strict=True))}
     train, narx = list(zip(u, y, strict=True)), NARX(y_lags=8, u_lags=8)
-    return System(train, tests, series.Identify(bounds=(0, None)), narx, start=10, unit=1)
+    return System(train, tests, series.Identify(), narx, start=10, unit=1)
 
 
 @identification(seeds=10)

@@ -7,7 +7,7 @@ from scipy import signal
 
 import jdbn
 from jdbn import series
-from jdbn.series.identify import orders
+from jdbn.series.identify import config, orders
 
 KEY = jax.random.key(0)
 
@@ -47,6 +47,24 @@ def test_a_short_record_of_a_delayed_plant(tmp_path):
     assert info.table().splitlines()[2] == f"| `{info.config!r}` | {info.score:.3g} | yes |"
     jdbn.save(tmp_path / "fit", (model, info))
     assert jdbn.load(tmp_path / "fit")[1].table() == info.table()
+
+
+@jdbn.pytree
+class Errs:
+    errors: np.ndarray
+
+    def along(self, record):
+        return record.y + self.errors[:, None]
+
+
+@pytest.mark.parametrize(("drifts", "states"), [(False, 6), (True, 2)])
+def test_more_states_must_beat_fewer_by_more_than_chance(drifts, states):
+    noise = np.random.default_rng(0).normal(size=3000)
+    record = series.Identify().reader.read(noise, noise, validation=np.arange(3000) >= 2500)
+    model = Errs(noise.cumsum() if drifts else noise)
+    scores = {2: 1.5, 4: 1.2, 6: 1.0}
+    trials = [config._Trial(jdbn.StateSpace(n), model, None, e) for n, e in scores.items()]
+    assert config._chosen(trials, record).tolist() == [n == states for n in scores]
 
 
 def test_too_short_a_record_and_a_transformation_are_refused():

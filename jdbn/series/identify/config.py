@@ -25,6 +25,7 @@ from jdbn.series.identify import orders
 from jdbn.series.narx.config import NARX
 from jdbn.series.reading import present
 from jdbn.series.record import Record, SeriesLearner
+from jdbn.series.sensitivities import redundancy
 from jdbn.series.statespace.config import StateSpace
 
 type Candidate = NARX | StateSpace
@@ -36,6 +37,7 @@ _FEWEST_ROWS = 30  # that have all a `NARX`'s lags, and that `StateSpace(states=
 # On a short record a fit takes a second, and its result varies with the start and the penalty. The
 # held-out rows are then too few to rank fits that are close, so those are averaged.
 _SHORT, _PENALTIES, _CLOSE = 2048, (0.3, 1.0, 3.0), 2.0
+_CHANCE = 2.0  # over the root of their number: two standard errors of the log of a ratio of RMSEs
 _TRIAL_ROWS = 2**15  # a longer record is judged on half this many, and only the best sees all
 
 
@@ -45,11 +47,11 @@ class IdentifyInfo(Info):
 
     Attributes:
         ok: Whether any candidate was fitted.
-        score: The least of the `scores`.
+        score: That of `config`.
         candidates: The configs that were tried.
         scores: Each one's RMSE on held-out time: in free runs, or with no inputs one step ahead.
         chosen: Whether each is in the model. Several are an ensemble.
-        inner: The info of the best one.
+        inner: The info of `config`.
         delay: Each input's estimated delay.
     """
 
@@ -61,8 +63,8 @@ class IdentifyInfo(Info):
 
     @property
     def config(self) -> Candidate:
-        """The best candidate, to fit again or to tune further."""
-        return self.candidates[int(np.argmin(self.scores))]
+        """The best of the chosen candidates, to fit again or to tune further."""
+        return self.candidates[int(np.where(self.chosen, self.scores, np.inf).argmin())]
 
     def table(self) -> str:
         """The candidates as a Markdown table, from the best down."""
@@ -135,12 +137,8 @@ class Identify(SeriesLearner):
             with progress.hidden():
                 trials += _tried(key, family, record)
 
-        scores = np.array([trial.score for trial in trials])
-        best = trials[scores.argmin()]
-        chosen = np.arange(len(trials)) == scores.argmin()
-        if isinstance(best.config, StateSpace) and len(record.y) <= _SHORT:
-            kin = np.array([isinstance(trial.config, StateSpace) for trial in trials])
-            chosen |= kin & (scores < _CLOSE * best.score)
+        scores, chosen = np.array([trial.score for trial in trials]), _chosen(trials, record)
+        best = trials[np.where(chosen, scores, np.inf).argmin()]
         models = [trials[index].model for index in np.flatnonzero(chosen)]
         model = _mean(models) if len(models) > 1 else trim(best.model)
         model, inner = jax.device_put((model, best.info))
@@ -221,6 +219,32 @@ def _narx(member: tuple[NARX, Array], key: Array, record: Record) -> tuple[Any, 
 
     models, infos, scores = jax.lax.map(without, held)
     return *take((models, infos), 1), scores[0]
+
+
+def _chosen(trials: list[_Trial], record: Record) -> np.ndarray:
+    """Which trials make up the model.
+
+    The held-out rows cannot rank state-space models that are close. On a short record those are
+    averaged, and on a long one the smallest is taken, since it is the safest on unlike inputs.
+    """
+    scores, index = np.array([trial.score for trial in trials]), np.arange(len(trials))
+    best = trials[scores.argmin()]
+    if not isinstance(best.config, StateSpace) or not np.isfinite(best.score):
+        return index == scores.argmin()
+    scores = np.where([isinstance(trial.config, StateSpace) for trial in trials], scores, np.inf)
+    if len(record.y) <= _SHORT:
+        return scores <= _CLOSE * best.score
+    margin = np.exp(_CHANCE / np.sqrt(np.fmax(_independent_errors(best.model, record), 1)))
+    return index == np.argmax(scores <= margin * best.score)
+
+
+@jax.jit
+def _independent_errors(model: Any, record: Record) -> Array:
+    """How many independent errors the held-out rows are worth. A slow drift is only a few."""
+    held = record.validation * present(record.y) * record.scored
+    count = (held > 0).sum()
+    with jax.default_matmul_precision("highest"):
+        return count / redundancy(model.along(record) - record.y, held, count)
 
 
 def _mean(models: list[Any]) -> EnsembleModel:
