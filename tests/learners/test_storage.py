@@ -154,3 +154,12 @@ def test_a_blend_saved_in_format_2_still_opens():
     updated = jdbn.update(model, x[:1], [1.0])
     found = *jdbn.predict_interval(model, x), jdbn.novelty(model, x), jdbn.predict(updated, x)
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_state_space_model_and_chosen_lags_saved_in_format_2_still_open():
+    path = Path(__file__).parents[1] / "saved" / "format-2-state-space.npz"
+    u, y, models, expected = jdbn.load(path)
+    assert len(models) == 2
+    for name, model in models.items():
+        run = jdbn.series.simulate(model, u, y[:10])
+        np.testing.assert_allclose(run, expected[name], atol=1e-2, err_msg=name)

@@ -11,6 +11,8 @@ from jdbn import series
 from jdbn.series import residuals
 from jdbn.series.bounds import Bounds
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 
 

@@ -11,6 +11,8 @@ import jdbn
 from jdbn import NARX, series
 from jdbn.data.schema import Schema
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 rng = np.random.default_rng(0)
 U, Y = rng.normal(size=(300, 2)).astype("f"), rng.normal(size=(300, 1)).astype("f")
