@@ -56,20 +56,21 @@ TASKS = {  # the data for a seed, its classes, the budget of fits and the most l
 
 
 @study
-def search(quick: bool, data: tuple[str, ...] = tuple(TASKS)) -> Iterator[Row]:
-    """Test error of each search's chosen model, over 5 seeds of the split and of the search."""
+def search(quick: bool, data: tuple[str, ...] = tuple(TASKS), seeds: int = 10) -> Iterator[Row]:
+    """Test error of each search's chosen model, over seeds of the split and of the search."""
     for name in data[: 1 if quick else None]:
         load, classes, fits, depth = TASKS[name]
         default = jdbn.DBN(classes=classes, finetune=jdbn.PLSR(2) if quick else jdbn.PLSR())
         configs = searches(default, 6 if quick else fits, depth)
         for label, config in (configs if quick else {"`DBN()`": default} | configs).items():
-            runs = [tested(seed, config, load(seed)) for seed in range(1 if quick else 5)]
+            runs = [tested(seed, config, load(seed)) for seed in range(1 if quick else seeds)]
             errors, _, infos = zip(*runs, strict=True)
             row = {"Data": name, "Search": label, "Mean": figure(np.mean(errors))}
             row["Median and range"] = spread(errors)
             if config is not default:
                 row["Fits"] = figure(np.mean([len(i.scores) * config.seeds for i in infos]))
                 row["Units"] = figure(np.median([sum(info.hidden) for info in infos]))
+                row["Start kept"] = sum(info.hidden == default.hidden for info in infos)
             yield row
 
 

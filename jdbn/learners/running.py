@@ -61,11 +61,20 @@ def run_without(
 
     It splits `fraction` off the other training rows, to choose when to stop.
     """
+    model, info = run(key, config, without(data, held, fraction), resplit=True)
+    return model, info, held_out_error(config, model, info, data, held)
+
+
+def without[DataT: Data](data: DataT, held: Array, fraction: Scalar | None) -> DataT:
+    """The training rows that are not `held`, not yet split by `fraction`."""
     weights = jnp.where(held > 0, 0, data.weights)
-    own = replace(data, weights=weights, validation=0 * weights, validation_fraction=fraction)
-    model, info = run(key, config, own, resplit=True)
+    return replace(data, weights=weights, validation=0 * weights, validation_fraction=fraction)
+
+
+def held_out_error(config: Config, model: Model, info: Info, data: Data, held: Array) -> Array:
+    """A fit's error on the `held` rows under its learner's loss, or infinity if it failed."""
     error = score(model, data.with_loss(as_learner(config).loss), held)
-    return model, info, jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
+    return jnp.where(info.ok & jnp.isfinite(error), error, jnp.inf)
 
 
 @jax.jit

@@ -69,9 +69,9 @@ class Search(Wrapper):
         depth: The least and the most hidden layers, as far as the learner can have them.
         budget: The most structures to try.
         seeds: Fits of each structure, whose errors are averaged.
-        finalists: This many of the best structures are refitted on all the rows, and the one with
-            the least validation error is kept. Rows that you name are never trained on, so with
-            those the best candidate is returned as it is.
+        finalists: This many of the best structures meet the config's own on new splits, which is
+            kept unless one is clearly better. The winner is fitted on all the rows. Rows that you
+            name are never trained on, so with those the best candidate is returned as it is.
         progress: Whether to show a bar; by default, on a terminal.
 
     A search of your own is a subclass that defines `explore`:
@@ -136,9 +136,9 @@ class Search(Wrapper):
         raise ValueError("Search is only a base: use one such as jdbn.search.Annealing()")
 
     def fit(self, key: Array, data: Data) -> tuple[Model, SearchInfo]:
-        trainer = Trainer(random.fold(key, 1), self.inner, data, self.width, self.depth, self.seeds)
-        ranked, info = _run(key, self, trainer)
-        fit = trainer.chosen(ranked[: self.finalists])
+        trainer = Trainer(key, self.inner, data, self.width, self.depth, self.seeds)
+        ranked, info = _run(key, self, trainer, self.start)
+        fit = trainer.chosen(ranked[: self.finalists], self.start)
         model, final = fit.model, fit.info
         hidden, score = fit.structure if ranked else (), np.asarray(fit.error, data.x.dtype)
         return model, replace(info, hidden=hidden, score=score, final=final)
@@ -178,8 +178,13 @@ def minimise(
     return info
 
 
-def _run(key: Array, search: Search, measure: Measure) -> tuple[list[Structure], SearchInfo]:
-    """The structures that succeeded and may win, best first, and the info of the first."""
+def _run(
+    key: Array, search: Search, measure: Measure, start: Structure = ()
+) -> tuple[list[Structure], SearchInfo]:
+    """The structures that succeeded and may win, best first, and the info of the first.
+
+    A `start` within the bounds is scored even if the search passed it over.
+    """
     rng = np.random.default_rng(np.asarray(jax.random.key_data(random.fold(key, 0))))
     disable = None if search.progress is None else not search.progress
     with tqdm(total=search.budget, unit="structure", disable=disable) as bar:
@@ -191,10 +196,11 @@ def _run(key: Array, search: Search, measure: Measure) -> tuple[list[Structure],
 
         trials = Trials(counted, search.width, search.depth, search.budget)
         eligible = search.explore(rng, trials)
+        if not trials.scores:
+            raise ValueError(f"{type(search).__name__} tried no structure within its bounds")
+        ranked = trials.ranked(eligible or ()) or trials.ranked(trials.scores)
+        trials.include(start)
         bar.total = bar.n  # a search may end before its budget does
-    if not trials.scores:
-        raise ValueError(f"{type(search).__name__} tried no structure within its bounds")
-    ranked = trials.ranked(eligible or ()) or trials.ranked(trials.scores)
     hidden = ranked[0] if ranked else ()
     structures = table(list(trials.scores), search.depth[1])
     scores, errors = (np.array(list(d.values())) for d in (trials.scores, trials.reconstruction))

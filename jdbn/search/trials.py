@@ -62,6 +62,11 @@ class Trials:
             self.reconstruction[structure] = float(error)
         return np.array([self.scores.get(structure, np.inf) for structure in requested])
 
+    def include(self, structure: Structure) -> None:
+        """Score one more structure within the bounds, even if the budget is spent."""
+        self._budget = max(self._budget, len(self.scores) + 1)
+        self([structure])
+
     @property
     def spent(self) -> float:
         """The fraction of the budget that has been used."""

@@ -10,6 +10,7 @@ import pytest
 
 import jdbn
 from jdbn.search import PSO, Annealing, Greedy, RandomSearch
+from jdbn.search.scoring import winner_of
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).uniform(-2, 2, (120, 2))
@@ -67,6 +68,36 @@ def test_returns_an_ordinary_model_of_a_finalist(tmp_path):
     assert record.candidates == info.candidates
 
 
+def test_on_noise_the_start_is_mostly_kept_and_is_then_the_learner_s_own_model():
+    noise, kept = np.random.default_rng(1).normal(size=(8, 120)), 0
+    start = replace(NET, hidden=(1,))
+    for seed, y in enumerate(noise):
+        key = jax.random.key(seed)
+        model, info = jdbn.fit(
+            key, X, y, Greedy(start, **LIMITS) if seed % 2 else replace(SEARCH, config=start)
+        )
+        assert (1,) in info.candidates
+        if info.hidden == (1,):
+            alone = jdbn.fit(key, X, y, jdbn.many.stacking.joined(start, NET))[0]
+            np.testing.assert_allclose(jdbn.predict(model, X), jdbn.predict(alone, X), atol=1e-2)
+            kept += 1
+    assert kept >= 6
+
+
+@pytest.mark.parametrize(
+    ("errors", "winner"),
+    [
+        ([[1, 2, 3, 4], [0.9, 1.8, 2.8, 3.7], [0.5, 1, 1.5, 2]], 2),
+        ([[1, 2, 3, 4], [1.5, 1, 3.5, 2]], 0),
+        ([[1, 2, 3, 4], [0.5, 1, 1.5, np.inf]], 0),
+        ([[1, np.inf, 3, 4], [5, 5, 5, 5]], 1),
+        ([[0, 0, 0, 0], [0, 0, 0, 0]], 0),
+    ],
+)
+def test_only_a_steady_lead_beats_the_start(errors, winner):
+    assert winner_of(np.array(errors, float)) == winner
+
+
 def test_no_generation_refit_search_or_rate_compiles_again(caplog):
     jdbn.fit(KEY, X, Y, replace(SEARCH, budget=1))
     before, limits = len(TRACES), LIMITS | {"budget": 60}
@@ -111,7 +142,6 @@ def test_scores_are_means_over_seeds():
 def test_with_no_validation_it_still_ranks_on_unseen_rows_and_then_trains_on_all():
     model, info = jdbn.fit(KEY, X, Y, SEARCH, validation=False)
     assert info.final.finetune[0].trained.all()
-    assert info.candidates[info.hidden] == info.scores.min()
     assert info.scores.min() != pytest.approx(rmse(model, slice(None)), rel=1e-3)
 
 
