@@ -150,7 +150,7 @@ def wiener_hammerstein() -> System:
 def emps() -> System:
     """Free-run RMSE in mm of the positioning system, from force to position."""
     # It was measured in a closed loop, so u explores little, and single fits drift apart.
-    tuned = Ensemble(StateSpace(2, (4,), penalty=1000.0))
+    tuned = Ensemble(StateSpace(2))
     return System(*records(datasets.emps()), tuned, NARX(u_lags=4), start=20)
 
 

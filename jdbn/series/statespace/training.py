@@ -37,6 +37,7 @@ _REDUNDANCY = 3.0  # at most: more would count an unfinished model's misfit as n
 # The penalty follows the squared error, which at first is mostly misfit. So it has a ceiling: this
 # share of the linear model's one-step variance, times this factor for each round.
 _CEILING, _RISE = 1e-3, 1.5
+_LEAST_VARIANCE = 3e-6  # a finely sampled plant has next to none, yet its runs can overfit
 _MOST_DAMPING = 1e3  # that a round hands on: with a new filter, a stalled descent may move again
 
 
@@ -111,10 +112,12 @@ def trained(first: Dynamics, data: Data, starts: Array, schedule: Schedule) -> T
     rounds = jax.tree.map(lambda *values: np.array(values), *plan)
     continues = rounds.horizon == np.roll(rounds.horizon, 1)
 
+    variance = jnp.maximum(first.noise.mean(), _LEAST_VARIANCE)
+
     def advance(last: _Progress, now: tuple[Round, Array, Array]) -> tuple[_Progress, Array]:
         one, index, continues = now
         last = last._replace(damping=jnp.where(continues, last.damping, FIRST_DAMPING))
-        ceiling = _CEILING * first.noise.mean() * _RISE ** (index - 1).astype(data.y.dtype)
+        ceiling = _CEILING * variance * _RISE ** (index - 1).astype(data.y.dtype)
         with progress.hidden():
             result = _round(last, one, data, starts, schedule._replace(steps=steps), ceiling)
         progress.tick("rounds of free runs", index + 1, len(plan))
