@@ -36,18 +36,24 @@ class EnsembleModel(Model):
         votes: Each one's weight: one, or zero if its fit failed.
         schema: The shape and names of the training data.
         classifies: Whether it averages probabilities.
+        median: Whether it takes the median of the predictions instead. No member may have failed.
     """
 
     members: Members[Model]
     votes: Array
     schema: Schema
     classifies: bool = static()
+    median: bool = static(False)
+
+    def combined(self, each: Array) -> Array:
+        """The members' predictions, (members, ...), as one."""
+        return jnp.median(each, 0) if self.median else average(each, self.votes)
 
     def predict(self, x: Array) -> Array:
         """The members' mean, or the label with the highest mean probability."""
         if self.classifies:
             return self.schema.shaped(labels(self.predict_proba(x)))
-        return average(self._predictions(x), self.votes)
+        return self.combined(self._predictions(x))
 
     def predict_proba(self, x: Array) -> Array:
         """The members' mean probability for each class."""

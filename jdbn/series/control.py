@@ -10,7 +10,7 @@ from jax import Array
 
 from jdbn import parallel
 from jdbn.core import checks
-from jdbn.core.numerics import average, by_row
+from jdbn.core.numerics import by_row
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
@@ -200,7 +200,7 @@ def _stepped(model: Any, state: Array, u: Array, y: Array) -> tuple[Array, Array
         own, state = jnp.split(state, [count * size])
         results.append(each(group, own.reshape(count, size)))
     states, predictions = zip(*results, strict=True)
-    return _joined(list(states), model.votes), average(jnp.concatenate(predictions), model.votes)
+    return _joined(list(states), model.votes), model.combined(jnp.concatenate(predictions))
 
 
 def _joined(groups: list[Array], votes: Array) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jdbn import parallel
-from jdbn.core.numerics import average
 from jdbn.core.types import Values
 from jdbn.many.ensemble import EnsembleModel
 from jdbn.series.reading import SeriesSchema
@@ -142,6 +141,6 @@ def stepping(model: object) -> SteppingModel:
 def mean(function: Callable[[SeriesModel], Array], model: object) -> Array:
     """`function` of a `SeriesModel`, or its mean over an ensemble of them."""
     if isinstance(model, EnsembleModel):
-        return average(parallel.each(lambda m: mean(function, m), model.members), model.votes)
+        return model.combined(parallel.each(lambda m: mean(function, m), model.members))
     with jax.default_matmul_precision("highest"):
         return function(leading(model))

@@ -35,7 +35,7 @@ _LAGS = 2, 4, 8  # with `_EARLY`, a plant with no long delay then starts from 10
 _EARLY = 3  # a delay up to this is left to the lags and states, and a longer one is cut by one
 _FEWEST_ROWS = 30  # that have all a `NARX`'s lags, and that `StateSpace(states=2)` needs
 # On a short record a fit takes a second, and its result varies with the start and the penalty. The
-# held-out rows are then too few to rank fits that are close, so those are averaged.
+# held-out rows are then too few to rank fits that are close, so those are combined.
 _SHORT, _PENALTIES, _CLOSE = 2048, (0.3, 1.0, 3.0), 2.0
 _CHANCE = 2.0  # over the root of their number: two standard errors of the log of a ratio of RMSEs
 _TRIAL_ROWS = 2**15  # a longer record is judged on half this many, and only the best sees all
@@ -140,7 +140,7 @@ class Identify(SeriesLearner):
         scores, chosen = np.array([trial.score for trial in trials]), _chosen(trials, record)
         best = trials[np.where(chosen, scores, np.inf).argmin()]
         models = [trials[index].model for index in np.flatnonzero(chosen)]
-        model = _mean(models) if len(models) > 1 else trim(best.model)
+        model = _median(models) if len(models) > 1 else trim(best.model)
         model, inner = jax.device_put((model, best.info))
         if long:
             model, inner = running.run(key, best.config, _prepared(key, whole), resplit=True)
@@ -225,7 +225,7 @@ def _chosen(trials: list[_Trial], record: Record) -> np.ndarray:
     """Which trials make up the model.
 
     The held-out rows cannot rank state-space models that are close. On a short record those are
-    averaged, and on a long one the smallest is taken, since it is the safest on unlike inputs.
+    combined, and on a long one the smallest is taken, since it is the safest on unlike inputs.
     """
     scores, index = np.array([trial.score for trial in trials]), np.arange(len(trials))
     best = trials[scores.argmin()]
@@ -247,8 +247,11 @@ def _independent_errors(model: Any, record: Record) -> Array:
         return count / redundancy(model.along(record) - record.y, held, count)
 
 
-def _mean(models: list[Any]) -> EnsembleModel:
-    """The ensemble of models of one family. They stay padded, so that its runs compile once."""
+def _median(models: list[Any]) -> EnsembleModel:
+    """The ensemble of models of one family. They stay padded, so that its runs compile once.
+
+    From few starting values, a member may take a wrong state. That would spoil their mean.
+    """
     members = Members.of(jax.tree.map(lambda *leaves: np.stack(leaves), *models))
     votes: Any = np.ones(len(models), models[0].dtype)
-    return EnsembleModel(members, votes, models[0].schema, False)
+    return EnsembleModel(members, votes, models[0].schema, classifies=False, median=True)
