@@ -134,7 +134,7 @@ class TableReader:
                 f"{name} has shape {shape}, but x has {rows} rows: the lengths must match"
             )
         table = convert.table(name, y, used)
-        return _one_hot(name, table, self.classes, used) if self.classes else table
+        return one_hot(name, table, self.classes, used) if self.classes else table
 
 
 def continuing(reader: Reader, schema: Schema | None) -> Reader:
@@ -143,7 +143,8 @@ def continuing(reader: Reader, schema: Schema | None) -> Reader:
     return replace(cast(TableReader, reader), known=schema) if keeps else reader
 
 
-def _one_hot(name: str, table: Array, classes: int, used: Values | None) -> Array:
+def one_hot(name: str, table: Array, classes: int, used: Values | None) -> Array:
+    """A column of labels as one-hot rows. A bad label raises, or gives NaN if it is traced."""
     rows = len(table)
     if table.shape[1] != 1:
         raise ValueError(f"{name} has {table.shape[1]} columns: give one label a row")

@@ -16,10 +16,10 @@ from jdbn.data.scaling import Scaler, moments
 from jdbn.dbn.augment import Augmentation
 from jdbn.learners.network import Layer, Network
 from jdbn.rbm import CD, training
-from jdbn.rbm.generate import RBMStack
 from jdbn.rbm.model import RBM
+from jdbn.rbm.stack import RBMStack
 from jdbn.rbm.training import CDInfo
-from jdbn.rbm.units import Bounded, Masked, Units, unmasked
+from jdbn.rbm.units import Bernoulli, Bounded, HasEnergy, Masked, Softmax, Units, unmasked
 
 Scaling = Callable[[int, bool, Array, Array], Scaler]
 """A layer's scaler, from its index, whether its units are bounded, its input and the weights."""
@@ -112,15 +112,22 @@ def pretrain(
 
 
 def train_layers(
-    key: Array, network: Network, x: Array, weights: Array, config: StackConfig, scaling: Scaling
+    key: Array,
+    network: Network,
+    x: Array,
+    weights: Array,
+    config: StackConfig,
+    scaling: Scaling,
+    labels: Array | None = None,
 ) -> tuple[Network, RBMStack, tuple[CDInfo, ...]]:
-    """The trained layers, both as a network and as RBMs."""
-    bounded = config.bounds is not None
+    """The trained layers, both as a network and as RBMs. The top RBM sees any one-hot `labels`."""
     v, stack, infos = network.activations(x)[0], RBMStack((), ()), ()
     for index, width in enumerate(config.hidden):
         own = random.fold(key, index)
         if config.augment is not None and config.cd is not None:
-            v, weights = config.augment.augment(random.fold(own, 1), v, weights)
+            v, labels, weights = _augmented(random.fold(own, 1), config.augment, v, labels, weights)
+        # Under labels, every higher layer is modelled by its own units, as in a belief network.
+        bounded = config.bounds is not None or (index > 0 and labels is not None and BINARY)
         scaler = scaling(index, bounded, v, weights)
         live = (scaler.scale > 0).astype(x.dtype)
         mask = jnp.ones(width, x.dtype) if network.masks is None else network.masks[index]
@@ -128,6 +135,9 @@ def train_layers(
         rbm = _initial(own, config.initial, Masked(visible, live), Masked(config.units, mask))
         if config.cd is not None:
             rows = scaler.apply(v)
+            if labels is not None and index == len(config.hidden) - 1:
+                rbm, live = _with_label_units(rbm, live, labels.shape[1])
+                rows = jnp.concatenate([rows, labels], 1)
             rbm, info = training.run(random.fold(own, 0), rbm, rows, config.cd, weights)
             infos += (_per_live_unit(info, live),)
         rbm = replace(rbm, visible=unmasked(rbm.visible), hidden=unmasked(rbm.hidden))
@@ -137,6 +147,33 @@ def train_layers(
         network = replace(network, params=(*network.params, layer), units=units)
         v = network.activate(index, layer(v), v)
     return network, stack, infos
+
+
+BINARY = True
+
+
+def _augmented(
+    key: Array, scheme: Augmentation, v: Array, labels: Array | None, weights: Array
+) -> tuple[Array, Array | None, Array]:
+    """The rows, labels and weights with virtual rows, whose labels are mixed as their states are."""
+    if labels is None:
+        v, weights = scheme.augment(key, v, weights)
+        return v, None, weights
+    rows, weights = scheme.augment(key, jnp.concatenate([v, labels], 1), weights)
+    return rows[:, : v.shape[1]], rows[:, v.shape[1] :], weights
+
+
+def _with_label_units(rbm: RBM, live: Array, classes: int) -> tuple[RBM, Array]:
+    """`rbm` with label units, and its new mask of visible units.
+
+    Their weights start at zero, so that rows without a label are not drawn to an arbitrary one.
+    """
+    live = jnp.pad(live, (0, classes), constant_values=1)
+    visible = Masked(Softmax(classes, unmasked(rbm.visible)), live)
+    # The label posterior sums over the hidden states, which needs an energy.
+    hidden = rbm.hidden if isinstance(unmasked(rbm.hidden), HasEnergy) else Bernoulli()
+    w, a = jnp.pad(rbm.w, ((0, classes), (0, 0))), jnp.pad(rbm.a, (0, classes))
+    return RBM(w, a, rbm.b, visible, hidden), live
 
 
 def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scaler:
@@ -165,6 +202,6 @@ def _per_live_unit(info: CDInfo, live: Array) -> CDInfo:
 
 
 def _folded(rbm: RBM, scaler: Scaler) -> Layer:
-    """The RBM's upward map, taking its input unscaled."""
-    w = rbm.w * reciprocal(scaler.scale)[:, None]
+    """The RBM's upward map, taking its input unscaled and leaving out any label units."""
+    w = rbm.w[: len(scaler.scale)] * reciprocal(scaler.scale)[:, None]
     return Layer(w, rbm.b - dot(scaler.centre, w))

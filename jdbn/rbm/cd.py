@@ -18,6 +18,7 @@ from jdbn.core.numerics import reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import cast, pytree
 from jdbn.core.types import Table
+from jdbn.rbm.labels import label_gradient, with_drawn_labels
 from jdbn.rbm.model import (
     RBM,
     gibbs,
@@ -29,7 +30,7 @@ from jdbn.rbm.model import (
 )
 from jdbn.rbm.padding import weighted_rows
 from jdbn.rbm.settings import CD
-from jdbn.rbm.units import Masked, adapted
+from jdbn.rbm.units import Masked, adapted, label_count
 
 # Below this many rows · visible · hidden, copying a transpose takes less time than the fixed
 # overhead of XLA's CPU product with a transposed left operand.
@@ -143,38 +144,58 @@ def cd_step(
         v, shares = weighted_rows((key, state, config), v, shares)
     elif len(state.chain) != len(v):
         raise ValueError(f"v has {len(v)} rows: give one for each of {len(state.chain)} chains")
-    state, errors = update(key, state, v, config, shares)
+    state, errors, _ = update(key, state, v, config, shares)
     return state, errors.sum(0)
 
 
 @jax.jit
 def update(
     key: Array, state: CDState, v: Array, config: CD, shares: Array
-) -> tuple[CDState, Array]:
-    """`cd_step` for checked arrays. The errors are weighted but not summed, (rows, visible)."""
-    params = state.params
+) -> tuple[CDState, Array, Array]:
+    """`cd_step` for checked arrays.
+
+    It returns the new state, the weighted squared errors and the negative samples, of which the
+    last two are (rows, visible).
+    """
+    params, given = state.params, v
+    v = with_drawn_labels(random.fold(key, 5), params, given)
     dropped = _with_dropout(random.fold(key, 4), params, len(v), config.dropout)
     negative, reconstruction = _negative_phase(key, dropped, v, config.k)
     if state.chain is not None:
         # This replaces the samples above, so only the reconstruction is computed there.
         negative = gibbs(random.fold(key, 3), dropped, state.chain, config.k)
 
-    w, a, b = _gradient(dropped, v, negative, shares)
+    h, gradient = hidden_mean(params, v), _gradient(dropped, v, negative, shares)
+    if config.discriminative is not None and label_count(params.visible):
+        exact = label_gradient(params, given, config.discriminative * shares)
+        gradient = jax.tree.map(jnp.add, gradient, exact)
+    new = ascend(state, gradient, config, v, h, shares)
+    visible = adapted(params.visible, v, negative, shares)
+    hidden = adapted(params.hidden, h, hidden_mean(params, negative), shares)
+    params = replace(new.params, visible=visible, hidden=hidden)
+    new = replace(new, params=params, chain=None if state.chain is None else negative)
+    return new, shares[:, None] * (v - reconstruction) ** 2, negative
+
+
+def ascend(
+    state: CDState, gradient: Triple, config: CD, v: Array, h: Array, shares: Array
+) -> CDState:
+    """One step up `gradient` by the rule of `config`. Centring subtracts the means of `v`, `h`."""
+    params, (w, a, b) = state.params, gradient
     gradient = w - config.weight_decay * params.w, a, b
     if config.centred:
         normalised = shares * reciprocal(shares.sum())  # a whole batch may have no weight
-        gradient = _centred(gradient, normalised @ v, normalised @ hidden_mean(params, v))
+        gradient = _centred(gradient, normalised @ v, normalised @ h)
+    if config.sparsity is not None:
+        gradient = gradient[0], gradient[1], gradient[2] + product(shares, config.sparsity - h)
     (w, a, b), factors = _velocity(state, gradient, config)
-    visible = adapted(params.visible, v, negative, shares)
-    hidden = adapted(params.hidden, hidden_mean(params, v), hidden_mean(params, negative), shares)
-    params = RBM(params.w + w, params.a + a, params.b + b, visible, hidden)
-    velocity = None if state.velocity is None else (w, a, b)
-    state = CDState(params, velocity, None if state.chain is None else negative, factors)
-    return state, shares[:, None] * (v - reconstruction) ** 2
+    params = replace(params, w=params.w + w, a=params.a + a, b=params.b + b)
+    return CDState(params, None if state.velocity is None else (w, a, b), state.chain, factors)
 
 
 @partial(jax.jit, static_argnums=4)
 def _estimate(key: Array, params: RBM, v: Array, shares: Array, k: int) -> Triple:
+    v = with_drawn_labels(random.fold(key, 5), params, v)
     return _gradient(params, v, _negative_phase(key, params, v, k)[0], shares)
 
 

@@ -15,7 +15,7 @@ from jdbn.core.tree import pytree
 from jdbn.core.types import Table, Values
 from jdbn.data import convert
 from jdbn.rbm.padding import rowwise
-from jdbn.rbm.units import Bernoulli, HasEnergy, Units
+from jdbn.rbm.units import Bernoulli, HasEnergy, Units, with_energy
 
 # A product of at most this many multiplications is far too small to fill an accelerator's matrix
 # units, and its time is that of its launch.
@@ -285,16 +285,7 @@ def drive(params: RBM, v: Array) -> Array:
 
 def require_energy(params: RBM) -> tuple[HasEnergy, HasEnergy]:
     """The visible and hidden unit types. Raises `ValueError` unless both define an energy."""
-
-    def checked(units: Units) -> HasEnergy:
-        if not isinstance(units, HasEnergy):
-            raise ValueError(
-                f"{type(units).__name__} units define no energy, so the RBM has no likelihood: "
-                "evaluate it by reconstruction error, or use Bernoulli or Gaussian units"
-            )
-        return units
-
-    return checked(params.visible), checked(params.hidden)
+    return with_energy(params.visible), with_energy(params.hidden)
 
 
 @rowwise

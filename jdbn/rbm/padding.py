@@ -40,9 +40,17 @@ def weighted_rows(context: PyTree, v: Array, weights: Array | None) -> tuple[Arr
 
     If they or `context` are traced, or `v` is not worth padding, they are returned as they are.
     """
-    if checks.traced(context, weights) or not sizes.worth_padding(v):
-        return v, weights
-    arrays: PyTree = v, np.ones(len(v), v.dtype) if weights is None else weights
+    v, _, weights = labelled_rows(context, v, None, weights)
+    return v, weights
+
+
+def labelled_rows(
+    context: PyTree, v: Array, labels: Array | None, weights: Array | None
+) -> tuple[Array, Array | None, Array | None]:
+    """`weighted_rows` for rows that may have labels."""
+    if checks.traced(context, labels, weights) or not sizes.worth_padding(v):
+        return v, labels, weights
+    arrays: PyTree = v, labels, np.ones(len(v), v.dtype) if weights is None else weights
     return sizes.padded(arrays)
 
 

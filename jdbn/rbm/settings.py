@@ -77,6 +77,11 @@ class CD:
         variable_rate: A `VariableRate`, which adapts each parameter's rate separately.
         dropout: The probability that a hidden unit is dropped for one row in one step. The others
             are scaled by `1 / (1 - dropout)`, so the trained RBM needs no rescaling.
+        sparsity: A target for each hidden unit's mean over a batch. The target less that mean is
+            added to the gradient of its bias, as in Lee, Ekanadham and Ng (2008).
+        discriminative: For an RBM with label units, the weight of `log p(label | features)` in the
+            objective, beside `log p(features, label)`. Its gradient is exact. This is the hybrid
+            objective of Larochelle and Bengio (2008). Other RBMs ignore it.
 
     >>> CD(k=5, persistent=True)
     CD(k=5, persistent=True)
@@ -94,6 +99,8 @@ class CD:
     final_momentum: float | None = None
     variable_rate: VariableRate | None = None
     dropout: float | None = None
+    sparsity: float | None = None
+    discriminative: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("k", "epochs", "batch_size"):
@@ -105,7 +112,9 @@ class CD:
         if self.momentum is not None or self.final_momentum is not None:
             checks.rate("momentum", self.momentum, below=1)
         checks.rate("weight_decay", self.weight_decay)
-        for name, below in ("final_learning_rate", jnp.inf), ("final_momentum", 1), ("dropout", 1):
+        limits = dict.fromkeys(("final_learning_rate", "discriminative"), jnp.inf)
+        limits |= dict.fromkeys(("final_momentum", "dropout", "sparsity"), 1)
+        for name, below in limits.items():
             if getattr(self, name) is not None:
                 checks.rate(name, getattr(self, name), below)
         if self.variable_rate is not None:

@@ -1,4 +1,4 @@
-"""The training loop: epochs of CD steps on shuffled minibatches."""
+"""Training one RBM: the checks of its data, its starting biases and a stable rate."""
 
 from dataclasses import replace
 
@@ -6,24 +6,29 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jdbn import random
 from jdbn.core import checks
 from jdbn.core.info import Info
 from jdbn.core.numerics import average
-from jdbn.core.progress import tick
 from jdbn.core.promotion import standard_promotion
-from jdbn.core.tree import all_finite, pytree, select
+from jdbn.core.tree import all_finite, pytree
 from jdbn.core.types import Table, Values
 from jdbn.data import convert, frames
-from jdbn.rbm.batches import Batches
 from jdbn.rbm.cd import CDState, cd_init, update
+from jdbn.rbm.epochs import Task, run_epochs
 from jdbn.rbm.model import RBM, require_width
 from jdbn.rbm.padding import spare_units, weighted_rows, with_spare_units
-from jdbn.rbm.precision import users_precision
 from jdbn.rbm.settings import CD, DEFAULT_RATE
-from jdbn.rbm.units import Bounded, HasInitialBias, Masked, Units, unmasked
+from jdbn.rbm.units import (
+    Bounded,
+    HasInitialBias,
+    Masked,
+    Units,
+    feature_units,
+    label_count,
+    unmasked,
+)
 
 # A weight this large means divergence. Waiting for NaN is not enough: with bounded units the
 # gradient is bounded too, so the weights grow without ever overflowing.
@@ -91,7 +96,7 @@ def train(
     v, weights, in_bounds = checked_rows(params.visible, v, weights)
     require_width("v", v, params.a)
     v, weights = weighted_rows((key, params, config), v, weights)
-    params, info = run(key, params, v, _without_zero_momentum(config), weights)
+    params, info = run(key, params, v, without_zero_momentum(config), weights)
     if checks.traced(in_bounds):
         info = replace(info, ok=info.ok & in_bounds)
     checks.require_ok(info, DIVERGED)
@@ -102,50 +107,33 @@ def train(
 def run(key: Array, params: RBM, v: Array, config: CD, weights: Array | None) -> tuple[RBM, CDInfo]:
     """The compiled part of `train`, for arrays that have already been checked."""
     chex.assert_shape(v, (None, len(params.a)))
-    if weights is None:
-        batches, weights = Batches.of_all(len(v), config.batch_size), jnp.ones(len(v), v.dtype)
-    else:
-        chex.assert_shape(weights, (len(v),))
-        batches = Batches.of(weights, config.batch_size)
-    with users_precision():
-        params, error = _epochs(key, _with_initial_biases(params, v, weights), v, config, batches)
-    ok = all_finite(error) & (jnp.abs(params.w).max() < _LARGEST_WEIGHT)
-    return params, CDInfo(ok, error[-1], error)
+    params = _with_initial_biases(params, v, weights)
+    wide = _widened(params)
 
+    def step(
+        key: Array, state: CDState, batch: Array, settings: CD, shares: Array
+    ) -> tuple[CDState, Array]:
+        return update(key, state, batch, with_stable_rate(settings, params), shares)[:2]
 
-def _epochs(key: Array, params: RBM, v: Array, config: CD, batches: Batches) -> tuple[RBM, Array]:
-    """The trained RBM, and each epoch's mean squared reconstruction error."""
-    steps, dtype, wide = config.epochs * batches.count, params.a.dtype, _widened(params)
+    task = Task(
+        f"CD, {len(params.a)} to {len(params.b)} units",
+        lambda batch: cd_init(wide, batch, config),
+        step,
+        len(params.a),
+        params.a.dtype,
+    )
     v = jnp.pad(v, ((0, 0), (0, len(wide.a) - len(params.a))))
+    state, error = run_epochs(key, task, v, config, weights)
+    params = _narrowed(state.params, params)
+    return params, report(error, params)
 
-    def batch(rows: Array) -> Array:
-        return v.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False).astype(dtype)
 
-    def order(number: Array | int) -> Array:
-        """An epoch's shuffle. The scan carries it, or XLA would recompute it for each use."""
-        return batches.shuffled(random.fold(key, number))
-
-    def epoch(carry: tuple[CDState, Array], number: Array) -> tuple[tuple[CDState, Array], Array]:
-        state, (rows, shares) = carry[0], batches.rows(carry[1])
-        keys = jax.vmap(random.fold, (None, 0))(random.fold(key, number), jnp.arange(len(rows)))
-
-        def step(i: Array, carry: tuple[CDState, Array]) -> tuple[CDState, Array]:
-            (state, total), progress = (
-                carry,
-                (number * batches.count + i) / jnp.maximum(steps - 1, 1),
-            )
-            settings = _with_stable_rate(config.at(progress, steps), params)
-            new, errors = update(keys[i], state, batch(rows[i]), settings, shares[i].astype(dtype))
-            return select(i < batches.count, new, state), total + errors
-
-        zeros = jnp.zeros((rows.shape[1], len(wide.a)), jnp.promote_types(dtype, jnp.float32))
-        state, errors = lax.fori_loop(0, batches.trips, step, (state, zeros))
-        tick(f"CD, {len(params.a)} to {len(params.b)} units", number + 1, config.epochs)
-        return (state, order(number + 1)), errors.sum() / (len(params.a) * batches.count)
-
-    start = cd_init(wide, batch(batches.rows(batches.in_order())[0][0]), config), order(0)
-    (state, _), errors = lax.scan(epoch, start, jnp.arange(config.epochs))
-    return _narrowed(state.params, params), errors.astype(dtype)
+def report(error: Array, *trained: RBM) -> CDInfo:
+    """The `CDInfo` of training that had these errors and ended in these RBMs."""
+    ok = all_finite(error)
+    for params in trained:
+        ok &= jnp.abs(params.w).max() < _LARGEST_WEIGHT
+    return CDInfo(ok, error[-1], error)
 
 
 def _widened(params: RBM) -> RBM:
@@ -165,7 +153,7 @@ def _narrowed(wide: RBM, like: RBM) -> RBM:
     return RBM(wide.w[:rows, :columns], wide.a[:rows], wide.b[:columns], visible, hidden)
 
 
-def _with_initial_biases(params: RBM, v: Array, weights: Array) -> RBM:
+def _with_initial_biases(params: RBM, v: Array, weights: Array | None) -> RBM:
     """`params` with visible biases that match the data's means, if they are all still zero.
 
     Otherwise the weights must model the means, and on sparse data every hidden unit stays on.
@@ -174,19 +162,20 @@ def _with_initial_biases(params: RBM, v: Array, weights: Array) -> RBM:
     units = unmasked(params.visible)
     if not isinstance(units, HasInitialBias):
         return params
+    weights = jnp.ones(len(v), v.dtype) if weights is None else weights
     mask = params.visible.mask if isinstance(params.visible, Masked) else 1
     a = units.bias(average(v, weights), (weights > 0).sum()) * mask
     return replace(params, a=jnp.where(params.a.any(), params.a, a.astype(params.a.dtype)))
 
 
-def _with_stable_rate(config: CD, params: RBM) -> CD:
+def with_stable_rate(config: CD, params: RBM) -> CD:
     """`config` with its rate capped at `2 / hidden units`, if the visible units are unbounded.
 
     Their reconstruction is a linear regression on the hidden states. With about half of those on,
     it diverges at rates above `4 / hidden units`, and the cap is half of that. A rate above the
     default is taken as deliberate, and left alone.
     """
-    if isinstance(unmasked(params.visible), Bounded):
+    if isinstance(feature_units(params.visible), Bounded):
         return config
     width = params.hidden.mask.sum() if isinstance(params.hidden, Masked) else len(params.b)
     rate = jnp.asarray(config.learning_rate)
@@ -194,7 +183,7 @@ def _with_stable_rate(config: CD, params: RBM) -> CD:
     return replace(config, learning_rate=jnp.minimum(rate, limit))
 
 
-def _without_zero_momentum(config: CD) -> CD:
+def without_zero_momentum(config: CD) -> CD:
     """Replace a constant momentum of zero by None, so that the steps need not store a velocity."""
     zero = config.final_momentum is None and type(config.momentum) is float and not config.momentum
     return replace(config, momentum=None) if zero else config
@@ -218,16 +207,28 @@ def checked_rows(
     if weights is not None:
         weights = convert.row_weights("weights", weights, convert.row_count("v", v))
     v = convert.table("v", v, weights)
+    used = (
+        True if weights is None else checks.array_namespace(weights).asarray(weights)[:, None] > 0
+    )
+    return v, weights, require_bounds(units, v, used)
+
+
+def require_bounds(units: Units, v: Array, used: Values | bool) -> Values | bool:
+    """Whether the `used` entries of `v` lie within any bounds of the units, leaving out a label.
+
+    Concrete entries that do not raise `ValueError`.
+    """
+    units, columns = feature_units(units), v.shape[1] - label_count(units)
     if not isinstance(units, Bounded):
-        return v, weights, True
-    (low, high), xp = units.bounds, checks.array_namespace(v, weights)
-    used = True if weights is None else xp.asarray(weights)[:, None] > 0
-    least = xp.asarray(v).min(where=used, initial=np.inf)
-    most = xp.asarray(v).max(where=used, initial=-np.inf)
+        return True
+    (low, high), xp = units.bounds, checks.array_namespace(v, used)
+    features = xp.asarray(v)[:, :columns]
+    least = features.min(where=used, initial=np.inf)
+    most = features.max(where=used, initial=-np.inf)
     in_bounds = (least >= low - _BOUNDS_TOLERANCE) & (most <= high + _BOUNDS_TOLERANCE)
     if xp is np and not in_bounds:
         raise ValueError(
             f"v spans [{least:.4g}, {most:.4g}], but {type(units).__name__} units hold "
             f"[{low}, {high}]: rescale v, or standardise it and use visible=jdbn.rbm.Gaussian()"
         )
-    return v, weights, in_bounds
+    return in_bounds

@@ -21,8 +21,8 @@ _GAIN_RANGE = 0.1, 10.0
 class Units(Protocol):
     """The protocol of a unit type: a `pytree` with `init`, `mean` and `sample`.
 
-    The methods act on each unit independently. A type may also follow any of these protocols of
-    `jdbn.rbm.units`:
+    The methods act on each unit independently, except in `Softmax`. A type may also follow any of
+    these protocols of `jdbn.rbm.units`:
 
     - `HasEnergy`: `energy(state, bias)` and `free_energy(drive, bias)`, needed for likelihoods.
     - `Bounded`: `bounds`, the least and the greatest state.
@@ -30,15 +30,15 @@ class Units(Protocol):
     - `Adaptive`: `adapt(data, model, shares)`, to learn parameters of its own in each CD step.
 
     >>> @pytree
-    ... class Rectified:
+    ... class Spin:
     ...     def init(self, size):
     ...         return self
     ...     def mean(self, pre):
-    ...         return jax.nn.relu(pre)
+    ...         return jnp.tanh(pre)
     ...     def sample(self, key, pre):
-    ...         return self.mean(pre + jax.random.normal(key, pre.shape, pre.dtype))
-    >>> Rectified().mean(jnp.array([-1.0, 2.0])).tolist()
-    [0.0, 2.0]
+    ...         return jnp.sign(2 * pre + jax.random.logistic(key, pre.shape, pre.dtype))
+    >>> Spin().mean(jnp.array([-20.0, 0.0])).tolist()
+    [-1.0, 0.0]
     """
 
     def init(self, size: int) -> Self:
@@ -222,6 +222,101 @@ class Continuous:
 
 
 @pytree
+class Rectified:
+    """Noisy rectified linear units, `max(0, pre + N(0, sigmoid(pre)))`, for a hidden layer.
+
+    The second argument of `N` is the variance. `mean` returns the state without noise, so a DBN of
+    these units is a ReLU network. They define no energy.
+
+    Nair and Hinton, "Rectified Linear Units Improve Restricted Boltzmann Machines" (2010).
+
+    >>> Rectified().mean(jnp.array([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+    """
+
+    def init(self, size: int) -> Self:
+        return self
+
+    def mean(self, pre: Array) -> Array:
+        return jax.nn.relu(pre)
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        noise = jnp.sqrt(jax.nn.sigmoid(pre)) * random.normal(key, pre.shape, pre.dtype)
+        return self.mean(pre + noise)
+
+
+@pytree
+class Softmax:
+    """A visible layer that ends in a one-hot label, which is `k` with probability `softmax(pre)_k`.
+
+    In training data, a row whose label units are all zero has no label. `jdbn.train_stack` builds
+    this layer for its top RBM.
+
+    Hinton, Osindero and Teh, "A Fast Learning Algorithm for Deep Belief Nets" (2006).
+
+    Attributes:
+        classes: The number of label units, which are the last of the layer.
+        features: The type of the units before them.
+
+    >>> Softmax(classes=4).mean(jnp.zeros(6)).tolist()
+    [0.5, 0.5, 0.25, 0.25, 0.25, 0.25]
+    """
+
+    classes: int = static()
+    features: Units = Bernoulli()
+
+    def __post_init__(self) -> None:
+        checks.count("classes", self.classes, least=2)
+        checks.plug_in("features", self.features, "init", "mean", "sample")
+
+    def split(self, layer: Array) -> tuple[Array, Array]:
+        """The features' entries of the last axis, and the label's."""
+        return layer[..., : -self.classes], layer[..., -self.classes :]
+
+    def init(self, size: int) -> Self:
+        if size <= self.classes:
+            raise ValueError(
+                f"a layer of {size} units has no room for features beside classes={self.classes}: "
+                "count both in its size"
+            )
+        return replace(self, features=self.features.init(size - self.classes))
+
+    def mean(self, pre: Array) -> Array:
+        features, label = self.split(pre)
+        return jnp.concatenate([self.features.mean(features), jax.nn.softmax(label)], -1)
+
+    def sample(self, key: Array, pre: Array) -> Array:
+        features, label = self.split(pre)
+        states = self.features.sample(key, features), draw_one_hot(random.fold(key, 0), label)
+        return jnp.concatenate(states, -1)
+
+    def bias(self, mean: Array, rows: Array) -> Array:
+        """The features' own biases, and the log of each label's frequency, smoothed alike."""
+        features, label = self.split(mean)
+        own = self.features
+        biases = own.bias(features, rows) if isinstance(own, HasInitialBias) else 0 * features
+        return jnp.concatenate([biases, jax.nn.log_softmax(jnp.log(rows * label + 0.5))])
+
+    def energy(self, state: Array, bias: Array) -> Array:
+        """Each unit's term of the energy, leaving out its interaction with the other layer."""
+        (features, label), (a, label_bias) = self.split(state), self.split(bias)
+        own = with_energy(self.features).energy(features, a)
+        return jnp.concatenate([own, -label_bias * label], -1)
+
+    def free_energy(self, drive: Array, bias: Array) -> Array:
+        """The features' terms, and the label's `-log Σ exp(drive + bias)` in equal parts."""
+        (features, label), (a, label_bias) = self.split(drive), self.split(bias)
+        own = with_energy(self.features).free_energy(features, a)
+        part = -jax.nn.logsumexp(label + label_bias, -1, keepdims=True) / self.classes
+        return jnp.concatenate([own, jnp.broadcast_to(part, label.shape)], -1)
+
+    def adapt(self, data: Array, model: Array, shares: Array) -> Self:
+        """This layer after one update of the features' own parameters."""
+        features = adapted(self.features, self.split(data)[0], self.split(model)[0], shares)
+        return replace(self, features=features)
+
+
+@pytree
 class Masked:
     """`units` whose states are multiplied by `mask`, to switch off padding or apply dropout."""
 
@@ -244,6 +339,34 @@ class Masked:
 def unmasked(units: Units) -> Units:
     """The unit type inside a `Masked`, or `units` itself if it has no mask."""
     return units.units if isinstance(units, Masked) else units
+
+
+def feature_units(units: Units) -> Units:
+    """The type of a layer's units, leaving out any mask and any label units."""
+    units = unmasked(units)
+    return units.features if isinstance(units, Softmax) else units
+
+
+def label_count(units: Units) -> int:
+    """The number of label units at the end of a layer, which is zero unless it is a `Softmax`."""
+    units = unmasked(units)
+    return units.classes if isinstance(units, Softmax) else 0
+
+
+def with_energy(units: Units) -> HasEnergy:
+    """`units` itself. Raises `ValueError` unless it defines an energy."""
+    if not isinstance(units, HasEnergy):
+        raise ValueError(
+            f"{type(units).__name__} units define no energy, so the RBM has no likelihood: "
+            "evaluate it by reconstruction error, or use Bernoulli or Gaussian units"
+        )
+    return units
+
+
+def draw_one_hot(key: Array, logits: Array) -> Array:
+    """Draw from `softmax(logits)` along the last axis, by the Gumbel-max trick."""
+    gumbel = -jnp.log(-jnp.log(random.uniform(key, logits.shape, logits.dtype)))
+    return jax.nn.one_hot((logits + gumbel).argmax(-1), logits.shape[-1], dtype=logits.dtype)
 
 
 def adapted(units: Units, data: Array, model: Array, shares: Array) -> Units:
