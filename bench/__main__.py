@@ -18,7 +18,16 @@ from bench import studies
 from bench.harness import RESULTS, STUDIES, Row, clock, seconds
 
 # These studies report no compile time, so they may use JAX's persistent cache.
-_CACHED = "compression", "credit", "mnist", "regression", "selection", "stress", "systems"
+_CACHED = (
+    "compression",
+    "credit",
+    "few_labels",
+    "mnist",
+    "regression",
+    "selection",
+    "stress",
+    "systems",
+)
 
 
 def parser() -> argparse.ArgumentParser:

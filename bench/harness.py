@@ -107,3 +107,8 @@ def spread(values: Iterable[float]) -> str:
 def rmse(predicted: ArrayLike, actual: ArrayLike) -> float:
     """Root mean squared error."""
     return float(np.sqrt(np.mean((np.asarray(predicted, float) - np.asarray(actual)) ** 2)))
+
+
+def percent_wrong(predicted: ArrayLike, actual: ArrayLike) -> float:
+    """The error rate of labels, in percent."""
+    return 100 * float(np.mean(np.asarray(predicted) != np.asarray(actual)))

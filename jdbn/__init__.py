@@ -11,6 +11,7 @@ from jdbn.core.tree import pytree, static
 from jdbn.data.dataset import Data
 from jdbn.data.losses import CrossEntropy, Huber, Loss, Quantile, Squared
 from jdbn.dbn.augment import LWDA
+from jdbn.dbn.auto import AutoCD
 from jdbn.dbn.config import DBN
 from jdbn.dbn.encode import Bins
 from jdbn.dbn.finetune.backprop import Backprop
@@ -50,6 +51,7 @@ __all__ = [
     "NARX",
     "PLSR",
     "RBF",
+    "AutoCD",
     "Backprop",
     "Bins",
     "Blend",

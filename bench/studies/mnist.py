@@ -1,15 +1,17 @@
 """The 784-500-500-2000 network on MNIST."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import jax
-import numpy as np
 import optax
 
 import jdbn
-from bench.harness import Row, spread, study
+from bench.harness import Row, percent_wrong, spread, study
+from jdbn.datasets import Split
 
 # These settings were chosen with the last 10,000 training rows held out.
 STACK = jdbn.DBN(
@@ -46,22 +48,60 @@ TUNERS = {
     "`Backprop`": BACKPROP,
 }
 
+GREEDY = jdbn.CD(
+    epochs=12,
+    batch_size=128,
+    learning_rate=0.3,
+    final_learning_rate=0.0,
+    momentum=0.9,
+    weight_decay=1e-4,
+    centred=True,
+    sparsity=0.1,
+    discriminative=8.0,
+)
+GENERATIVE = replace(STACK, pretrain=GREEDY, initial=jdbn.FanIn(0.3, 0.0), classes=10)
+UP_DOWN = replace(GREEDY, epochs=5, learning_rate=0.04, discriminative=20.0)
+Errors = Iterator[tuple[str, float]]
+"""Each method's name and test error, as soon as it is known."""
 
-@study
-def mnist(quick: bool, seeds: tuple[int, ...] = (0, 1, 2)) -> Iterator[Row]:
-    """Test error after training on all 60,000 rows. Every fine-tuner starts from the same stack."""
-    x, y, x_test, y_test = jdbn.datasets.mnist()
+
+def fine_tuned(key: jax.Array, quick: bool, data: Split) -> Errors:
+    """Feed-forward networks, which all start from the same stack."""
+    x, y, x_test, y_test = data
     stack, tuners = STACK, TUNERS
     if quick:
-        x, y, seeds = x[:1000], y[:1000], (0,)
         stack, tuners = replace(STACK, hidden=(64,)), {"`Backprop`": replace(BACKPROP, epochs=20)}
-    errors = {name: [] for name in tuners}
-    for seed in seeds:
-        fit = partial(jdbn.fit, jax.random.key(seed), x, validation=False)
-        pretrained, _ = fit(None, stack)
-        for name, tuner in tuners.items():
-            model, _ = fit(y, replace(stack, finetune=tuner, classes=10), init=pretrained)
-            errors[name].append(100 * np.mean(np.asarray(jdbn.predict(model, x_test)) != y_test))
-            print(f"seed {seed}, {name}: {errors[name][-1]:.2f} %", flush=True)
+    fit = partial(jdbn.fit, key, x, validation=False)
+    pretrained, _ = fit(None, stack)
+    for name, tuner in tuners.items():
+        model, _ = fit(y, replace(stack, finetune=tuner, classes=10), init=pretrained)
+        yield name, percent_wrong(jdbn.predict(model, x_test), y_test)
+
+
+def generative(key: jax.Array, quick: bool, data: Split) -> Errors:
+    """The belief network whose top RBM sees the labels, classifying by free energy."""
+    x, y, x_test, y_test = data
+    config = replace(GENERATIVE, hidden=(64, 64)) if quick else GENERATIVE
+    stack, _ = jdbn.train_stack(key, x, config, labels=y)
+    yield "associative memory", percent_wrong(jdbn.rbm.classify(stack, x_test), y_test)
+    stack, _ = jdbn.rbm.up_down(key, stack, x, UP_DOWN, labels=y)
+    yield "associative memory, `up_down`", percent_wrong(jdbn.rbm.classify(stack, x_test), y_test)
+
+
+PARTS = {"fine_tuned": fine_tuned, "generative": generative}
+
+
+@study
+def mnist(
+    quick: bool, seeds: tuple[int, ...] = (0, 1, 2), parts: tuple[str, ...] = tuple(PARTS)
+) -> Iterator[Row]:
+    """Test error after training on all 60,000 rows."""
+    data, errors = jdbn.datasets.mnist(), defaultdict(list)
+    if quick:
+        data, seeds = Split(data[0][:1000], data[1][:1000], *data[2:]), (0,)
+    for seed, part in product(seeds, parts):
+        for name, error in PARTS[part](jax.random.key(seed), quick, data):
+            errors[name].append(error)
+            print(f"seed {seed}, {name}: {error:.2f} %", flush=True)
     for name, values in errors.items():
-        yield {"Fine-tuner": name, "Test error, %": spread(values)}
+        yield {"Method": name, "Test error, %": spread(values)}

@@ -20,6 +20,7 @@ from jdbn.data.dataset import Data
 from jdbn.data.losses import Loss
 from jdbn.dbn import gate, starts
 from jdbn.dbn.augment import Augmentation
+from jdbn.dbn.auto import AutoCD
 from jdbn.dbn.encode import Encoding, Fitted
 from jdbn.dbn.finetune.plsr import PLSR
 from jdbn.dbn.finetune.protocol import FineTuner, TuneInfo
@@ -73,7 +74,8 @@ class DBN(Learner):
 
     Attributes:
         hidden: The layers' widths, from the bottom up.
-        pretrain: How each RBM is trained, or None for a random start.
+        pretrain: How each RBM is trained, or None for a random start. The default, `AutoCD`, is
+            two epochs unless there are `unlabelled` rows to learn from.
         finetune: A fine-tuner, a tuple of them to run in order, or None.
         classes: The number of classes, labelled from zero, or None for regression.
         skip: Whether the output layer also sees the inputs, so that it contains the linear model
@@ -95,7 +97,7 @@ class DBN(Learner):
     """
 
     hidden: tuple[int, ...] = static((16, 16))
-    pretrain: CD | None = CD(epochs=2)
+    pretrain: CD | None = AutoCD()
     finetune: FineTuner | tuple[FineTuner, ...] | None = PLSR()
     classes: int | None = static(None)
     skip: bool = static(True)

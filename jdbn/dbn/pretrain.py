@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,10 +10,12 @@ from jax import Array
 from jdbn import random
 from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
+from jdbn.core.sizes import size_class
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Scalar
 from jdbn.data.scaling import Scaler, moments
 from jdbn.dbn.augment import Augmentation
+from jdbn.dbn.auto import AutoCD
 from jdbn.learners.network import Layer, Network
 from jdbn.rbm import CD, training
 from jdbn.rbm.model import RBM
@@ -81,7 +83,10 @@ class Glorot:
 
 @pytree
 class StackConfig:
-    """The settings that pre-training reads. `DBN` describes each; `cd` is its `pretrain`."""
+    """The settings that pre-training reads. `DBN` describes most; `cd` is its `pretrain`.
+
+    `thorough_rows` is None if `AutoCD` should be brief, and otherwise the rows that it plans for.
+    """
 
     cd: CD | None
     visible: Units
@@ -89,6 +94,20 @@ class StackConfig:
     initial: Initialiser
     augment: Augmentation | None
     hidden: tuple[int, ...] = static()
+    thorough_rows: int | None = static(None)
+
+    def thorough(self, *rows: int) -> Self:
+        """This config for training in earnest on tables of these lengths.
+
+        They count at their size classes, so that padding changes no result.
+        """
+        return replace(self, thorough_rows=sum(map(size_class, rows)))
+
+    def settings(self, rbm: RBM) -> CD | None:
+        """How to train this RBM."""
+        if isinstance(self.cd, AutoCD) and self.thorough_rows is not None:
+            return self.cd.thorough(rbm, self.thorough_rows)
+        return self.cd
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -133,12 +152,12 @@ def train_layers(
         mask = jnp.ones(width, x.dtype) if network.masks is None else network.masks[index]
         visible = config.units if index and bounded else config.visible
         rbm = _initial(own, config.initial, Masked(visible, live), Masked(config.units, mask))
-        if config.cd is not None:
-            rows = scaler.apply(v)
-            if labels is not None and index == len(config.hidden) - 1:
-                rbm, live = _with_label_units(rbm, live, labels.shape[1])
-                rows = jnp.concatenate([rows, labels], 1)
-            rbm, info = training.run(random.fold(own, 0), rbm, rows, config.cd, weights)
+        rows = scaler.apply(v)
+        if labels is not None and index == len(config.hidden) - 1:
+            rbm, live = _with_label_units(rbm, live, labels.shape[1])
+            rows = jnp.concatenate([rows, labels], 1)
+        if (cd := config.settings(rbm)) is not None:
+            rbm, info = training.run(random.fold(own, 0), rbm, rows, cd, weights)
             infos += (_per_live_unit(info, live),)
         rbm = replace(rbm, visible=unmasked(rbm.visible), hidden=unmasked(rbm.hidden))
         stack = RBMStack((*stack.rbms, rbm), (*stack.scalers, scaler))
@@ -155,7 +174,7 @@ BINARY = True
 def _augmented(
     key: Array, scheme: Augmentation, v: Array, labels: Array | None, weights: Array
 ) -> tuple[Array, Array | None, Array]:
-    """The rows, labels and weights with virtual rows, whose labels are mixed as their states are."""
+    """The rows, labels and weights with virtual rows, whose labels are mixed like their states."""
     if labels is None:
         v, weights = scheme.augment(key, v, weights)
         return v, None, weights

@@ -50,7 +50,7 @@ def train_stack(
     if not isinstance(config, DBN) or config.pretrain is None or config.widths is not None:
         raise ValueError(f"config={config!r}: give one jdbn.DBN(...) whose pretrain is a CD")
     rows, row_weights, valid = training.checked_rows(config.visible, v, weights)
-    hot = None
+    hot, settings = None, config.stack_config
     if labels is not None:
         if config.classes is None:
             raise ValueError("labels need their number of classes: give jdbn.DBN(..., classes=)")
@@ -58,8 +58,9 @@ def train_stack(
         hot = checked_labels(labels, config.classes, len(rows), row_weights)
         if not checks.traced(hot) and not hot.any():
             raise ValueError("no training row has a label: give some, or leave labels out")
+        settings = settings.thorough(len(rows))
     rows, hot, row_weights = labelled_rows((key, config), rows, hot, row_weights)
-    stack, infos = _trained(key, rows, hot, row_weights, config.stack_config, valid)
+    stack, infos = _trained(key, rows, hot, row_weights, settings, valid)
     for info in infos:
         checks.require_ok(info, training.DIVERGED)
     return stack, infos

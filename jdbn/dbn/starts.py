@@ -11,6 +11,7 @@ from jax import Array
 from jdbn.core.numerics import average
 from jdbn.core.tree import cast, take
 from jdbn.data.dataset import Data
+from jdbn.dbn.auto import FEWEST_COLUMNS
 from jdbn.dbn.encode import Encoding
 from jdbn.dbn.pretrain import StackConfig, pretrain
 from jdbn.learners.inputs import input_box, no_box, scaled_model
@@ -32,6 +33,8 @@ def fresh(
         model = replace(model, encoder=encoder)
 
     x, weights = model.scaled(data, robust=False).inputs(data.weights * inliers)
+    if len(data.unlabelled) and data.x.shape[1] >= FEWEST_COLUMNS:
+        stack = stack.thorough(len(data.x), len(data.unlabelled))
     network, infos = pretrain(key, empty, x, weights, stack)
     head = Layer(jnp.zeros((stack.hidden[-1] + empty.skip * x.shape[1], 0), x.dtype), x[0, :0])
     return replace(model, network=network.with_params((*network.params, head))), inliers, infos

@@ -65,8 +65,8 @@ def sample(
         key: A JAX random key.
         model: An `RBM`, or an `RBMStack`.
         rows: The number of samples.
-        labels: The class of all the samples, or of each, (rows,), at which the chains hold the label
-            units. -1 leaves one free. Under `jit` or `vmap`, a label that is no class gives NaN.
+        labels: The class of all the samples, or of each, (rows,), at which the chains hold the
+            label units. -1 leaves them free. A traced label that is no class gives a row of NaN.
         steps: The number of Gibbs steps in each chain.
         mean: Whether to return `E[v | h]` in place of the last draw, as pictures usually do.
 

@@ -42,7 +42,7 @@ def impute(
     steps: int = 1000,
     mean: bool = True,
 ) -> Array:
-    """Fill in the NaN entries of `v` from `p(missing | observed)`, by one Markov chain for each row.
+    """Fill in the NaN entries of `v` from `p(missing | observed)`, by a Markov chain for each row.
 
     For one RBM this is Gibbs sampling. In a stack, the first half of the steps pass up, through the
     top RBM and down again. The second half are Metropolis-Hastings steps that propose by the
@@ -72,9 +72,8 @@ def impute(
     frames.require_same_rows(v=v, labels=labels)
     given = states("v", v, stack.scalers[0].scale)
     rows = convert.table("v", given[None] if given.ndim == 1 else given, training=False, gaps=True)
-    require_bounds(
-        feature_units(stack.rbms[0].visible), rows, ~checks.array_namespace(rows).isnan(rows)
-    )
+    observed = ~checks.array_namespace(rows).isnan(rows)
+    require_bounds(feature_units(stack.rbms[0].visible), rows, observed)
     tables = rows, stack_labels(stack, labels, len(rows))
     if not checks.traced(key, stack) and sizes.worth_padding(rows):
         tables = sizes.padded(tables)
@@ -125,7 +124,7 @@ def _has_density(stack: RBMStack) -> bool:
 
 
 def _metropolis(key: Array, stack: RBMStack, chain: Chain, labels: Array) -> Chain:
-    """Propose hidden states from `q(h | v)`, accept or refuse them, and draw `v` from `p(v | h)`."""
+    """Propose hidden states from `q(h | v)`, accept or reject them, and draw `v` from `p(v | h)`."""
     proposal = pass_up(random.fold(key, 0), stack, chain[0])
     gain = _log_weight(stack, proposal, labels) - _log_weight(stack, chain, labels)
     accept = jnp.log(random.uniform(random.fold(key, 1), gain.shape, gain.dtype)) < gain

@@ -99,7 +99,7 @@ class CD:
     final_momentum: float | None = None
     variable_rate: VariableRate | None = None
     dropout: float | None = None
-    sparsity: float | None = None
+    sparsity: Scalar | None = None
     discriminative: float | None = None
 
     def __post_init__(self) -> None:

@@ -27,6 +27,7 @@ from jdbn.rbm.units import (
     Units,
     feature_units,
     label_count,
+    unit_count,
     unmasked,
 )
 
@@ -177,9 +178,8 @@ def with_stable_rate(config: CD, params: RBM) -> CD:
     """
     if isinstance(feature_units(params.visible), Bounded):
         return config
-    width = params.hidden.mask.sum() if isinstance(params.hidden, Masked) else len(params.b)
     rate = jnp.asarray(config.learning_rate)
-    limit = jnp.where(rate <= DEFAULT_RATE, 2 / jnp.maximum(width, 1), jnp.inf)
+    limit = jnp.where(rate <= DEFAULT_RATE, 2 / unit_count(params.hidden, params.b), jnp.inf)
     return replace(config, learning_rate=jnp.minimum(rate, limit))
 
 
@@ -210,7 +210,19 @@ def checked_rows(
     used = (
         True if weights is None else checks.array_namespace(weights).asarray(weights)[:, None] > 0
     )
+    _require_one_hot(v, label_count(units), used)
     return v, weights, require_bounds(units, v, used)
+
+
+def _require_one_hot(v: Array, classes: int, used: Values | bool) -> None:
+    if not classes or checks.traced(v, used):
+        return
+    labels = np.where(used, np.asarray(v)[:, -classes:], 0)
+    if labels.min() < 0 or labels.sum(1).max() > 1 + _BOUNDS_TOLERANCE:
+        raise ValueError(
+            f"the last {classes} columns of v are Softmax units: give a one-hot label in each row, "
+            "or zeros for none"
+        )
 
 
 def require_bounds(units: Units, v: Array, used: Values | bool) -> Values | bool:

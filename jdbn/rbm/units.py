@@ -353,6 +353,11 @@ def label_count(units: Units) -> int:
     return units.classes if isinstance(units, Softmax) else 0
 
 
+def unit_count(units: Units, biases: Array) -> Array:
+    """The number of a layer's units that no mask switches off, or one if that is none."""
+    return jnp.maximum(units.mask.sum() if isinstance(units, Masked) else len(biases), 1)
+
+
 def with_energy(units: Units) -> HasEnergy:
     """`units` itself. Raises `ValueError` unless it defines an energy."""
     if not isinstance(units, HasEnergy):

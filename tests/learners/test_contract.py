@@ -186,7 +186,7 @@ def test_float32_data_stays_float32_under_x64(x64):
 @pytest.mark.parametrize(
     ("other", "field"),
     [
-        (DBN(pretrain=CD(epochs=7)), "config.pretrain.epochs"),
+        (DBN(finetune=jdbn.PLSR(sweeps=7)), "config.finetune.sweeps"),
         (DBN(pretrain=None), "config.pretrain"),
         (DBN(finetune=jdbn.LM()), "config.finetune"),
         (DBN(skip=False), "config.skip"),

@@ -87,7 +87,7 @@ def clock(monkeypatch):
             ["DBN(hidden=(16, 16), skip=False)", "DBN(hidden=(8,), skip=False)"],
         ),
         (
-            [DBN(), DBN(pretrain=CD(epochs=10)), DBN(pretrain=None)],
+            [DBN(pretrain=CD(epochs=2)), DBN(pretrain=CD(epochs=10)), DBN(pretrain=None)],
             ["DBN(pretrain=CD(epochs=2))", "DBN(pretrain=CD(epochs=10))", "DBN(pretrain=None)"],
         ),
         (

@@ -23,7 +23,7 @@ def labels(configs: Sequence[object]) -> list[str]:
     A setting is compared among all the configs that hold its class, at any depth.
 
     >>> import jdbn
-    >>> labels([jdbn.DBN(), jdbn.DBN(pretrain=jdbn.CD(epochs=10))])
+    >>> labels([jdbn.DBN(pretrain=jdbn.CD(epochs=epochs)) for epochs in (2, 10)])
     ['DBN(pretrain=CD(epochs=2))', 'DBN(pretrain=CD(epochs=10))']
     """
     exact, rounded = (_variants(configs, exact) for exact in (True, False))
