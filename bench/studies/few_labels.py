@@ -56,7 +56,8 @@ def debutanizer_row(seeds: int) -> Row:
         half // 20,
     )
     row: Row = {"Data": "debutanizer, RMSE", "Labels": labels}
-    for name, start in STARTS.items():
+    # On so few columns the default stays at two epochs, so a long run is shown beside it.
+    for name, start in (STARTS | {"`CD(epochs=100)`": jdbn.CD(epochs=100)}).items():
         row[name] = spread(errors(data, labels, jdbn.DBN(pretrain=start), seeds, rmse))
     return row
 

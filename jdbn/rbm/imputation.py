@@ -124,7 +124,7 @@ def _has_density(stack: RBMStack) -> bool:
 
 
 def _metropolis(key: Array, stack: RBMStack, chain: Chain, labels: Array) -> Chain:
-    """Propose hidden states from `q(h | v)`, accept or reject them, and draw `v` from `p(v | h)`."""
+    """Propose `h` from `q(h | v)`, accept or reject it, and then draw `v` from `p(v | h)`."""
     proposal = pass_up(random.fold(key, 0), stack, chain[0])
     gain = _log_weight(stack, proposal, labels) - _log_weight(stack, chain, labels)
     accept = jnp.log(random.uniform(random.fold(key, 1), gain.shape, gain.dtype)) < gain

@@ -65,8 +65,9 @@ def label_gradient(params: RBM, v: Array, shares: Array) -> tuple[Array, Array, 
 
     def add_class(total: Array, one: tuple[Array, Array]) -> tuple[Array, Array]:
         w, residual = one
-        h = params.hidden.mean(pre + w)
-        return total + residual[:, None] * h, product(residual, h)
+        # As `residual @ h`, this sum made a CPU process grow by gigabytes in long training.
+        weighted = residual[:, None] * params.hidden.mean(pre + w)
+        return total + weighted, weighted.sum(0)
 
     total, label_w = lax.scan(add_class, jnp.zeros_like(pre), (params.w[first:], residuals.T))
     w = jnp.concatenate([product(features.T, total), label_w])
