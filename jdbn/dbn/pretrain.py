@@ -145,8 +145,9 @@ def train_layers(
         own = random.fold(key, index)
         if config.augment is not None and config.cd is not None:
             v, labels, weights = _augmented(random.fold(own, 1), config.augment, v, labels, weights)
-        # Under labels, every higher layer is modelled by its own units, as in a belief network.
-        bounded = config.bounds is not None or (index > 0 and labels is not None and BINARY)
+        # With labels, a higher RBM models the layer below by that layer's own unit type, even
+        # over Gaussian data: only then is the stack a belief network with a joint distribution.
+        bounded = config.bounds is not None or (index > 0 and labels is not None)
         scaler = scaling(index, bounded, v, weights)
         live = (scaler.scale > 0).astype(x.dtype)
         mask = jnp.ones(width, x.dtype) if network.masks is None else network.masks[index]
@@ -166,9 +167,6 @@ def train_layers(
         network = replace(network, params=(*network.params, layer), units=units)
         v = network.activate(index, layer(v), v)
     return network, stack, infos
-
-
-BINARY = True
 
 
 def _augmented(

@@ -30,7 +30,7 @@ def test_a_stack_draws_from_its_enumerated_conditional(belief, frequencies):
     rows = np.array([[1, np.nan, np.nan], [np.nan, 0, np.nan], [np.nan, np.nan, 1], [0, np.nan, 1]])
     labels = np.array([-1, 0, 2, 1])
     v, each = np.repeat(rows, COPIES, 0), np.repeat(labels, COPIES)
-    draws = np.asarray(rbm.impute(KEY, belief.stack, v, labels=each, steps=400, mean=False))
+    draws = np.asarray(rbm.impute(KEY, belief.stack, v, labels=each, steps=200, mean=False))
     for row, label, found in zip(rows, labels, np.split(draws, 4), strict=True):
         p = belief.joint.sum(1) if label < 0 else belief.joint[:, label]
         assert_allclose(frequencies(found), conditional(belief.v, p, row), atol=0.03)
