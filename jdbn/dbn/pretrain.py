@@ -21,7 +21,16 @@ from jdbn.rbm import CD, training
 from jdbn.rbm.model import RBM
 from jdbn.rbm.stack import RBMStack
 from jdbn.rbm.training import CDInfo
-from jdbn.rbm.units import Bernoulli, Bounded, HasEnergy, Masked, Softmax, Units, unmasked
+from jdbn.rbm.units import (
+    Bernoulli,
+    Bounded,
+    HasEnergy,
+    Masked,
+    Rectified,
+    Softmax,
+    Units,
+    unmasked,
+)
 
 Scaling = Callable[[int, bool, Array, Array], Scaler]
 """A layer's scaler, from its index, whether its units are bounded, its input and the weights."""
@@ -152,7 +161,7 @@ def train_layers(
         live = (scaler.scale > 0).astype(x.dtype)
         mask = jnp.ones(width, x.dtype) if network.masks is None else network.masks[index]
         visible = config.units if index and bounded else config.visible
-        rbm = _initial(own, config.initial, Masked(visible, live), Masked(config.units, mask))
+        rbm = _initial(own, config, Masked(visible, live), Masked(config.units, mask))
         rows = scaler.apply(v)
         if labels is not None and index == len(config.hidden) - 1:
             rbm, live = _with_label_units(rbm, live, labels.shape[1])
@@ -203,10 +212,14 @@ def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scal
     return Scaler(0 * centre if bounded else centre, scale * live)
 
 
-def _initial(key: Array, scheme: Initialiser, visible: Masked, hidden: Masked) -> RBM:
-    live, mask = visible.mask, hidden.mask
+def _initial(key: Array, config: StackConfig, visible: Masked, hidden: Masked) -> RBM:
+    live, mask, scheme = visible.mask, hidden.mask, config.initial
     draws = random.normal(key, (1 + len(live), len(mask)), mask.dtype) * mask
-    w = scheme.deviation(live.sum(), mask.sum()) * draws[1:] * live[:, None]
+    deviation = scheme.deviation(live.sum(), mask.sum())
+    if config.cd is not None and isinstance(hidden.units, Rectified):
+        # These never saturate, so with larger weights each Gibbs step would amplify the states.
+        deviation = jnp.minimum(deviation, Glorot().deviation(live.sum(), mask.sum()))
+    w = deviation * draws[1:] * live[:, None]
     b = scheme.bias * draws[0]
     units = visible.init(len(live)), hidden.init(len(mask))
     return RBM(w.astype(mask.dtype), jnp.zeros_like(live), b.astype(mask.dtype), *units)

@@ -65,7 +65,7 @@ def label_gradient(params: RBM, v: Array, shares: Array) -> tuple[Array, Array, 
 
     def add_class(total: Array, one: tuple[Array, Array]) -> tuple[Array, Array]:
         w, residual = one
-        # As `residual @ h`, this sum made a CPU process grow by gigabytes in long training.
+        # As `residual @ h`, this sum doubled the whole gradient's time on a CPU.
         weighted = residual[:, None] * params.hidden.mean(pre + w)
         return total + weighted, weighted.sum(0)
 

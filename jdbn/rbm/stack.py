@@ -10,7 +10,7 @@ from jdbn.core.types import Table
 from jdbn.data.scaling import Scaler
 from jdbn.rbm.labels import checked_labels
 from jdbn.rbm.model import RBM, hidden_mean, sample_hidden, sample_visible, visible_mean
-from jdbn.rbm.units import feature_units, label_count
+from jdbn.rbm.units import HasEnergy, feature_units, label_count
 
 
 @pytree
@@ -83,9 +83,11 @@ def require_classes(stack: RBMStack) -> None:
 def models_states(stack: RBMStack, index: int) -> bool:
     """Whether the RBM above `rbms[index]` models that one's hidden states with units of their type.
 
-    Otherwise it models their standardised means, as Gaussian units do in a stack with no labels.
+    Otherwise it models their means: Gaussian units do so in a stack with no labels, and so do units
+    that define no energy, since their noise would swamp what the RBM above was trained on.
     """
-    return type(feature_units(stack.rbms[index + 1].visible)) is type(stack.rbms[index].hidden)
+    below, above = stack.rbms[index].hidden, feature_units(stack.rbms[index + 1].visible)
+    return type(above) is type(below) and isinstance(below, HasEnergy)
 
 
 def pass_up(key: Array | None, stack: RBMStack, v: Array) -> list[Array]:

@@ -13,7 +13,7 @@ from jdbn.core.info import Info
 from jdbn.core.numerics import average
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.tree import all_finite, pytree
-from jdbn.core.types import Table, Values
+from jdbn.core.types import Scalar, Table, Values
 from jdbn.data import convert, frames
 from jdbn.rbm.cd import CDState, cd_init, update
 from jdbn.rbm.epochs import Task, run_epochs
@@ -178,8 +178,13 @@ def with_stable_rate(config: CD, params: RBM) -> CD:
     """
     if isinstance(feature_units(params.visible), Bounded):
         return config
+    return with_capped_rate(config, 2 / unit_count(params.hidden, params.b))
+
+
+def with_capped_rate(config: CD, cap: Scalar) -> CD:
+    """`config` with a rate of at most `cap`, unless its rate is above the default."""
     rate = jnp.asarray(config.learning_rate)
-    limit = jnp.where(rate <= DEFAULT_RATE, 2 / unit_count(params.hidden, params.b), jnp.inf)
+    limit = jnp.where(rate <= DEFAULT_RATE, cap, jnp.inf)
     return replace(config, learning_rate=jnp.minimum(rate, limit))
 
 

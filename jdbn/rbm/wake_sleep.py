@@ -23,7 +23,10 @@ from jdbn.rbm.padding import labelled_rows
 from jdbn.rbm.settings import CD
 from jdbn.rbm.stack import RBMStack, as_stack, pass_down, pass_up, stack_labels, top_input
 from jdbn.rbm.training import CDInfo, with_stable_rate
-from jdbn.rbm.units import Bounded, feature_units
+from jdbn.rbm.units import Bounded, Rectified, feature_units
+
+# On small images, rectified layers lost most of their accuracy at ten times this rate.
+_RECTIFIED_RATE = 1e-3
 
 
 class _State(NamedTuple):
@@ -135,6 +138,8 @@ def _step(
     key: Array, state: _State, stack: RBMStack, v: Array, labels: Array, config: CD, shares: Array
 ) -> tuple[_State, Array]:
     """One update of every part, and the weighted squared errors of the lowest visible layer."""
+    if any(isinstance(params.hidden, Rectified) for params in stack.rbms):
+        config = training.with_capped_rate(config, _RECTIFIED_RATE)
     wake = pass_up(random.fold(key, 0), stack, v)
     data, settings = top_input(stack, wake[-1], labels), with_stable_rate(config, stack.top)
     top, top_errors, negative = update(random.fold(key, 1), state.top, data, settings, shares)

@@ -47,6 +47,11 @@ def test_every_stage_traces_under_vmap(changes):
     assert [result.shape for result in results] == [(2, 600), (2, 600, 4), (2, 600, 4)]
 
 
+def test_rectified_units_train_stably_from_the_default_weights():
+    stack, _ = train_stack(KEY, V, DBN(100, CD(), units=rbm.Rectified()))
+    assert (nearest(rbm.reconstruct(stack, V)) == Y).all()
+
+
 def test_a_traced_label_that_is_no_class_is_flagged():
     config = DBN(2, CD(epochs=1), classes=3)
     infos = jax.vmap(lambda y: train_stack(KEY, V, config, labels=y)[1])(np.stack([Y, Y + 1]))
