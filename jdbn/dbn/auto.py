@@ -1,5 +1,7 @@
 """The default pre-training, which is brief unless there are unlabelled rows to learn from."""
 
+from typing import Any
+
 import jax.numpy as jnp
 
 from jdbn.core.numerics import ceil_div
@@ -40,9 +42,11 @@ class AutoCD(CD):
 
     epochs: int = static(_BRIEF)
 
-    def __new__(cls, *values: object, **settings: object) -> CD:
+    def __new__(cls, *values: Any, **settings: Any) -> CD:
         if values or settings:
-            return CD(*values, **({} if values[1:] else {"epochs": _BRIEF}) | settings)
+            if len(values) < 2:  # `epochs` is the second field
+                settings.setdefault("epochs", _BRIEF)
+            return CD(*values, **settings)
         return super().__new__(cls)
 
     def thorough(self, params: RBM, rows: int) -> CD:

@@ -66,7 +66,8 @@ def stack_labels(
 ) -> Array:
     """A user's labels as one-hot rows, (rows, classes), which have no columns without classes."""
     if labels is None:
-        return np.zeros((rows, stack.classes), stack.top.a.dtype)
+        none = np.zeros((rows, stack.classes), stack.top.a.dtype)
+        return none  # pyright: ignore[reportReturnType]  # JAX takes a NumPy array for an Array
     require_classes(stack)
     return checked_labels(labels, stack.classes, rows, weights).astype(stack.top.a.dtype)
 
