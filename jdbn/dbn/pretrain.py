@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,16 +10,27 @@ from jax import Array
 from jdbn import random
 from jdbn.core.linalg import dot
 from jdbn.core.numerics import reciprocal
+from jdbn.core.sizes import size_class
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Scalar
 from jdbn.data.scaling import Scaler, moments
 from jdbn.dbn.augment import Augmentation
+from jdbn.dbn.auto import AutoCD
 from jdbn.learners.network import Layer, Network
 from jdbn.rbm import CD, training
-from jdbn.rbm.generate import RBMStack
 from jdbn.rbm.model import RBM
+from jdbn.rbm.stack import RBMStack
 from jdbn.rbm.training import CDInfo
-from jdbn.rbm.units import Bounded, Masked, Units, unmasked
+from jdbn.rbm.units import (
+    Bernoulli,
+    Bounded,
+    HasEnergy,
+    Masked,
+    Rectified,
+    Softmax,
+    Units,
+    unmasked,
+)
 
 Scaling = Callable[[int, bool, Array, Array], Scaler]
 """A layer's scaler, from its index, whether its units are bounded, its input and the weights."""
@@ -81,7 +92,10 @@ class Glorot:
 
 @pytree
 class StackConfig:
-    """The settings that pre-training reads. `DBN` describes each; `cd` is its `pretrain`."""
+    """The settings that pre-training reads. `DBN` describes most; `cd` is its `pretrain`.
+
+    `thorough_rows` is None if `AutoCD` should be brief, and otherwise the rows that it plans for.
+    """
 
     cd: CD | None
     visible: Units
@@ -89,6 +103,20 @@ class StackConfig:
     initial: Initialiser
     augment: Augmentation | None
     hidden: tuple[int, ...] = static()
+    thorough_rows: int | None = static(None)
+
+    def thorough(self, *rows: int) -> Self:
+        """This config for training in earnest on tables of these lengths.
+
+        They count at their size classes, so that padding changes no result.
+        """
+        return replace(self, thorough_rows=sum(map(size_class, rows)))
+
+    def settings(self, rbm: RBM) -> CD | None:
+        """How to train this RBM."""
+        if isinstance(self.cd, AutoCD) and self.thorough_rows is not None:
+            return self.cd.thorough(rbm, self.thorough_rows)
+        return self.cd
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -112,23 +140,34 @@ def pretrain(
 
 
 def train_layers(
-    key: Array, network: Network, x: Array, weights: Array, config: StackConfig, scaling: Scaling
+    key: Array,
+    network: Network,
+    x: Array,
+    weights: Array,
+    config: StackConfig,
+    scaling: Scaling,
+    labels: Array | None = None,
 ) -> tuple[Network, RBMStack, tuple[CDInfo, ...]]:
-    """The trained layers, both as a network and as RBMs."""
-    bounded = config.bounds is not None
+    """The trained layers, both as a network and as RBMs. The top RBM sees any one-hot `labels`."""
     v, stack, infos = network.activations(x)[0], RBMStack((), ()), ()
     for index, width in enumerate(config.hidden):
         own = random.fold(key, index)
         if config.augment is not None and config.cd is not None:
-            v, weights = config.augment.augment(random.fold(own, 1), v, weights)
+            v, labels, weights = _augmented(random.fold(own, 1), config.augment, v, labels, weights)
+        # With labels, a higher RBM models the layer below by that layer's own unit type, even
+        # over Gaussian data: only then is the stack a belief network with a joint distribution.
+        bounded = config.bounds is not None or (index > 0 and labels is not None)
         scaler = scaling(index, bounded, v, weights)
         live = (scaler.scale > 0).astype(x.dtype)
         mask = jnp.ones(width, x.dtype) if network.masks is None else network.masks[index]
         visible = config.units if index and bounded else config.visible
-        rbm = _initial(own, config.initial, Masked(visible, live), Masked(config.units, mask))
-        if config.cd is not None:
-            rows = scaler.apply(v)
-            rbm, info = training.run(random.fold(own, 0), rbm, rows, config.cd, weights)
+        rbm = _initial(own, config, Masked(visible, live), Masked(config.units, mask))
+        rows = scaler.apply(v)
+        if labels is not None and index == len(config.hidden) - 1:
+            rbm, live = _with_label_units(rbm, live, labels.shape[1])
+            rows = jnp.concatenate([rows, labels], 1)
+        if (cd := config.settings(rbm)) is not None:
+            rbm, info = training.run(random.fold(own, 0), rbm, rows, cd, weights)
             infos += (_per_live_unit(info, live),)
         rbm = replace(rbm, visible=unmasked(rbm.visible), hidden=unmasked(rbm.hidden))
         stack = RBMStack((*stack.rbms, rbm), (*stack.scalers, scaler))
@@ -137,6 +176,30 @@ def train_layers(
         network = replace(network, params=(*network.params, layer), units=units)
         v = network.activate(index, layer(v), v)
     return network, stack, infos
+
+
+def _augmented(
+    key: Array, scheme: Augmentation, v: Array, labels: Array | None, weights: Array
+) -> tuple[Array, Array | None, Array]:
+    """The rows, labels and weights with virtual rows, whose labels are mixed like their states."""
+    if labels is None:
+        v, weights = scheme.augment(key, v, weights)
+        return v, None, weights
+    rows, weights = scheme.augment(key, jnp.concatenate([v, labels], 1), weights)
+    return rows[:, : v.shape[1]], rows[:, v.shape[1] :], weights
+
+
+def _with_label_units(rbm: RBM, live: Array, classes: int) -> tuple[RBM, Array]:
+    """`rbm` with label units, and its new mask of visible units.
+
+    Their weights start at zero, so that rows without a label are not drawn to an arbitrary one.
+    """
+    live = jnp.pad(live, (0, classes), constant_values=1)
+    visible = Masked(Softmax(classes, unmasked(rbm.visible)), live)
+    # The label posterior sums over the hidden states, which needs an energy.
+    hidden = rbm.hidden if isinstance(unmasked(rbm.hidden), HasEnergy) else Bernoulli()
+    w, a = jnp.pad(rbm.w, ((0, classes), (0, 0))), jnp.pad(rbm.a, (0, classes))
+    return RBM(w, a, rbm.b, visible, hidden), live
 
 
 def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scaler:
@@ -149,10 +212,14 @@ def _network_scaler(index: int, bounded: bool, v: Array, weights: Array) -> Scal
     return Scaler(0 * centre if bounded else centre, scale * live)
 
 
-def _initial(key: Array, scheme: Initialiser, visible: Masked, hidden: Masked) -> RBM:
-    live, mask = visible.mask, hidden.mask
+def _initial(key: Array, config: StackConfig, visible: Masked, hidden: Masked) -> RBM:
+    live, mask, scheme = visible.mask, hidden.mask, config.initial
     draws = random.normal(key, (1 + len(live), len(mask)), mask.dtype) * mask
-    w = scheme.deviation(live.sum(), mask.sum()) * draws[1:] * live[:, None]
+    deviation = scheme.deviation(live.sum(), mask.sum())
+    if config.cd is not None and isinstance(hidden.units, Rectified):
+        # These never saturate, so with larger weights each Gibbs step would amplify the states.
+        deviation = jnp.minimum(deviation, Glorot().deviation(live.sum(), mask.sum()))
+    w = deviation * draws[1:] * live[:, None]
     b = scheme.bias * draws[0]
     units = visible.init(len(live)), hidden.init(len(mask))
     return RBM(w.astype(mask.dtype), jnp.zeros_like(live), b.astype(mask.dtype), *units)
@@ -165,6 +232,6 @@ def _per_live_unit(info: CDInfo, live: Array) -> CDInfo:
 
 
 def _folded(rbm: RBM, scaler: Scaler) -> Layer:
-    """The RBM's upward map, taking its input unscaled."""
-    w = rbm.w * reciprocal(scaler.scale)[:, None]
+    """The RBM's upward map, taking its input unscaled and leaving out any label units."""
+    w = rbm.w[: len(scaler.scale)] * reciprocal(scaler.scale)[:, None]
     return Layer(w, rbm.b - dot(scaler.centre, w))
