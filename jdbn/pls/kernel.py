@@ -83,12 +83,17 @@ def fit(
     return fit_rows(rows, schema, components, bool(scale))
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def fit_rows(rows: Rows, schema: Schema, components: int, scale: bool) -> PLS:
-    """The compiled part of `fit`, for data that has already been checked."""
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def fit_rows(
+    rows: Rows, schema: Schema, components: int, scale: bool, collinear: bool = False
+) -> PLS:
+    """The compiled part of `fit`, for data that has already been checked.
+
+    If the columns are known to be `collinear`, a fit from `XᵀX` is neither tried nor compiled.
+    """
     rows = rows.promoted()
     scaling = fit_scaling(rows, scale)
-    if not _gram_is_faster(rows, components):
+    if collinear or not _gram_is_faster(rows, components):
         products = from_rows(rows, scaling)
         return build(_extract(products, scaling, components), products.squares, scaling, schema)
 

@@ -1,27 +1,41 @@
 """Radial basis function networks: a centre for each row, or centres from k-means."""
 
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jdbn.core import checks, linalg
+from jdbn.core import checks
 from jdbn.core.info import Info
-from jdbn.core.numerics import average
+from jdbn.core.numerics import average, reciprocal
 from jdbn.core.tree import all_finite, cast, pytree, static, take
 from jdbn.core.types import Scalar
 from jdbn.data import scaling
 from jdbn.data.dataset import Data
+from jdbn.learners import relevance
 from jdbn.learners.learner import Learner
 from jdbn.learners.network import Layer
 from jdbn.learners.network_model import NetworkModel, target_scaler
 from jdbn.learners.running import without_derivatives
 from jdbn.rbf.kmeans import kmeans, squared_distances
 from jdbn.rbf.network import Basis, GaussianBasis, RBFNetwork
+from jdbn.rbf.ridge import interpolation_path, regression_path
 
 _LARGEST_SYSTEM = 8192  # unknowns; each width costs an eigendecomposition of this size
+
+
+class _Choice(NamedTuple):
+    """The best fit to the training rows, for one scaling of the inputs."""
+
+    network: RBFNetwork
+    factors: Array  # on the scaled inputs
+    width: Array
+    ridge: Array
+    fitted: Array
+    ok: Array
 
 
 @pytree
@@ -59,10 +73,13 @@ class RBF(Learner):
         centres: How many centres, or None for the regularised network.
         basis: `GaussianBasis()`, `ReflectedSigmoid()`, `InverseMultiquadric()` or your own.
         width: A typical width, or candidates, in multiples of `sqrt(inputs that vary)`.
-        ridge: A penalty, or candidates. The pair with the least squared error on the validation
-            rows is chosen; with none, by generalised cross-validation.
+        ridge: A penalty, or candidates. The pair with the least squared error is chosen, by
+            leave-one-out on the training rows together with the validation rows. Validation rows
+            that you name choose alone.
         classes: The number of classes, labelled from zero, or None for regression.
         active: Set by `jdbn.stack`: how many of `centres` are real.
+        rounds: The most times to refit with the inputs that matter less shrunk, which gives each
+            input a width of its own. It stops at the first round that does not lower the error.
 
     >>> import jax, jdbn
     >>> x = np.linspace(-3, 3, 200)
@@ -77,6 +94,7 @@ class RBF(Learner):
     ridge: Scalar | tuple[float, ...] = (1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 1e3)
     classes: int | None = static(None)
     active: int | Array | None = None
+    rounds: int = static(0)
 
     max_depth = 1
 
@@ -85,6 +103,7 @@ class RBF(Learner):
             checks.count("centres", self.centres)
         if self.classes is not None:
             checks.count("classes", self.classes, least=2)
+        checks.count("rounds", self.rounds, least=0)
         checks.plug_in("basis", self.basis, "__call__")
         for name in ("width", "ridge"):
             value = getattr(self, name)
@@ -123,32 +142,44 @@ class RBF(Learner):
         inputs = scaling.standard(data.x, data.refit_weights > 0)
         model, ok = NetworkModel(None, inputs, target_scaler(data), data.schema), data.ok  # pyright: ignore[reportArgumentType]
         x, data = data.x, model.scaled(data, robust=False)
-        widths, ridges = (jnp.array(v, data.x.dtype).ravel() for v in (self.width, self.ridge))
-        unit = self._placed(key, data, jnp.maximum((inputs.scale > 0).sum(), 1))
+        attempt, live = partial(self._attempt, key, data), (inputs.scale > 0).astype(data.x.dtype)
+        best = relevance.refined(attempt, partial(_next_factors, data), live, self.rounds)
 
-        def trial(width: Array) -> tuple[Array, Array, Array]:
-            features = replace(unit, widths=unit.widths * width).activations(data.x)[-1]
-            heads, freedom = self._solve(features, data.y, data.weights, ridges)
-            fitted = jnp.tensordot(features, heads.w, (1, 1)) + heads.b
-            errors = average(((fitted - data.y[:, None]) ** 2).sum(-1), data.eval_weights)
-            left_over = jnp.maximum(1 - freedom / (data.weights > 0).sum(), 1e-2)
-            errors /= jnp.where(data.validation.any(), 1, left_over**2)
-            return errors.min(), ridges[errors.argmin()], fitted[:, errors.argmin()]
+        features = best.network.head_inputs(data.x * best.factors)
+        heads, _ = self._solve(features, data.y, data.refit_weights, best.ridge[None])
+        gain, offset = data.loss.base.calibration(best.fitted, data.y, data.eval_weights)
+        network = best.network.with_head(Layer(heads.w[0] * gain, heads.b[0] * gain + offset))
+        inputs = replace(inputs, scale=inputs.scale * reciprocal(best.factors))
 
-        errors, *best = lax.map(trial, widths)
-        width, ridge, fitted = take((widths, *best), errors.argmin())
-        network = replace(unit, widths=unit.widths * width)
-        heads, _ = self._solve(
-            network.activations(data.x)[-1], data.y, data.refit_weights, ridge[None]
-        )
-        gain, offset = data.loss.base.calibration(fitted, data.y, data.eval_weights)
-        network = replace(network, params=Layer(heads.w[0] * gain, heads.b[0] * gain + offset))
-
-        ok &= all_finite((network.params, errors)) & (widths.min() > 0)
-        outputs = fitted * gain + offset
+        ok &= best.ok & all_finite(network.params)
+        outputs = best.fitted * gain + offset
         score = jnp.where(ok, data.error(outputs), jnp.inf)
-        model = replace(model, network=network).calibrated(x, data, outputs, data.refit_weights > 0)
-        return model.nan_unless(ok), RBFInfo(ok, score, width, ridge)
+        model = replace(model, network=network, inputs=inputs)
+        model = model.calibrated(x, data, outputs, data.refit_weights > 0)
+        return model.nan_unless(ok), RBFInfo(ok, score, best.width, best.ridge)
+
+    def _attempt(self, key: Array, data: Data, factors: Array) -> tuple[_Choice, Array]:
+        """The best width and ridge for the inputs times `factors`, and their error."""
+        x = data.x * factors
+        widths, ridges = (jnp.array(v, x.dtype).ravel() for v in (self.width, self.ridge))
+        unit = self._placed(key, x, data, jnp.maximum(factors @ factors, 1))
+        # Rows that the caller named choose alone, since they may differ from the training rows.
+        named = data.validation_fraction is None
+        judged = data.eval_weights if named else data.refit_weights
+
+        def trial(width: Array) -> tuple[Array, tuple[Array, Layer, Array]]:
+            features = replace(unit, widths=unit.widths * width).head_inputs(x)
+            heads, left_out = self._solve(features, data.y, data.weights, ridges)
+            fitted = jnp.tensordot(features, heads.w, (1, 1)) + heads.b
+            held_out = ((fitted - data.y[:, None]) ** 2).sum(-1)
+            errors = average(jnp.where(data.weights[:, None] > 0, left_out, held_out), judged)
+            return errors.min(), take((ridges, heads, fitted.swapaxes(0, 1)), errors.argmin())
+
+        errors, found = lax.map(trial, widths)
+        width, (ridge, head, fitted) = take((widths, found), errors.argmin())
+        network = replace(unit, params=head, widths=unit.widths * width)
+        ok = all_finite(errors) & (widths.min() > 0)
+        return _Choice(network, factors, width, ridge, fitted, ok), errors.min()
 
     def _require_fit(self, data: Data) -> None:
         if not data.y.size:
@@ -159,32 +190,34 @@ class RBF(Learner):
         checks.size(work, units**2, remedy, _LARGEST_SYSTEM**2)
         checks.size(work, rows * units, remedy)
 
-    def _placed(self, key: Array, data: Data, inputs: Array) -> RBFNetwork:
-        """The network at a typical width of `sqrt(inputs)`, with no output layer yet."""
+    def _placed(self, key: Array, x: Array, data: Data, inputs: Array) -> RBFNetwork:
+        """The network on `x` at a typical width of `sqrt(inputs)`, with no output layer yet."""
         if self.centres is None:
-            centres, live, spacing = data.x, data.refit_weights > 0, jnp.ones(len(data.x))
+            centres, live, spacing = x, data.refit_weights > 0, jnp.ones(len(x))
         else:
             wanted = jnp.arange(self.centres) < (
                 self.centres if self.active is None else self.active
             )
-            centres, live = kmeans(key, data.x, data.weights, wanted)
+            centres, live = kmeans(key, x, data.weights, wanted)
             spacing = _spacing(centres, live)
-        head = Layer(data.x[:0], data.x[0, :0])
+        head = Layer(x[:0], x[0, :0])
         network = RBFNetwork(head, centres, spacing * jnp.sqrt(inputs), live, self.basis)
-        return cast(network, data.x.dtype)
+        return cast(network, x.dtype)
 
     def _solve(
         self, features: Array, y: Array, weights: Array, ridges: Array
     ) -> tuple[Layer, Array]:
-        """An output layer for each ridge, stacked, and the degrees of freedom that each uses."""
-        root, mean = jnp.sqrt(weights)[:, None], average(y, weights)
-        if self.centres is None:
-            w, freedom = _ridge_path(root * features * root.T, root * (y - mean), ridges)
-            return Layer(root * w, jnp.tile(mean, (len(ridges), 1))), freedom
-        level = weights @ features / weights.sum()
-        design = (root * (features - level)).T
-        w, freedom = _ridge_path(design @ design.T, design @ (root * (y - mean)), ridges)
-        return Layer(w, mean - level @ w), freedom + 1
+        solve = interpolation_path if self.centres is None else regression_path
+        return solve(features, y, weights, ridges)
+
+
+def _next_factors(data: Data, choice: _Choice) -> Array:
+    """Each input's factor, shrunk further the less the network depends on that input."""
+    rows = relevance.probe_rows(data.weights)
+    x, steps = data.x[rows] * choice.factors, jnp.diag(choice.factors)
+    changes = relevance.secants(lambda step: choice.network(x + step), steps)
+    factors = choice.factors * relevance.shrinkage((changes**2).sum(1))
+    return factors * reciprocal(factors.max())
 
 
 def _spacing(centres: Array, live: Array) -> Array:
@@ -193,16 +226,3 @@ def _spacing(centres: Array, live: Array) -> Array:
     nearest = jnp.where(others, squared_distances(centres, centres), jnp.inf).min(1)
     logs = jnp.log(jnp.clip(nearest, 1e-6, 1e6)) / 4
     return jnp.where(live, jnp.exp(logs - average(logs, live)), 1)
-
-
-def _ridge_path(gram: Array, target: Array, ridges: Array) -> tuple[Array, Array]:
-    """`(gram + ridge)⁻¹ target` for each ridge, and `Σ eigenvalue / (eigenvalue + ridge)`.
-
-    A ridge is at least the rounding error of `gram`. It moves negative eigenvalues, which the
-    reflected sigmoid has, away from zero too.
-    """
-    values, vectors = linalg.eigh(gram)
-    rounding = jnp.finfo(gram.dtype).eps * values[-1]
-    ridges = jnp.maximum(ridges, rounding)[:, None]
-    gains = jnp.where(values < -rounding, -1, 1) / (jnp.abs(values) + ridges)
-    return vectors @ (gains[..., None] * (vectors.T @ target)), gains @ values
