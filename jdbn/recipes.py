@@ -6,8 +6,11 @@ or else a wrapper around it.
 >>> greedy_dbn(classes=10, budget=20).config.classes
 10
 
-The sources give no hyperparameters, so every size and rate here is this library's choice.
+The sources give no hyperparameters, so every size and rate here is this library's choice. Each
+network's rates and initial scale are the best of the same 24 draws, in `python -m bench tuning`.
 """
+
+from dataclasses import replace
 
 import optax
 
@@ -18,8 +21,8 @@ from jdbn.dbn.finetune.frozen import FrozenPLSR
 from jdbn.dbn.pretrain import FanIn, Glorot
 from jdbn.emd import MEEMD
 from jdbn.learners.wrapper import with_settings
-from jdbn.rbf.config import RBF
-from jdbn.rbm import CD, Continuous, VariableRate
+from jdbn.rbf import RBF, InverseMultiquadric
+from jdbn.rbm import CD, Bernoulli, Continuous, VariableRate
 from jdbn.search import PSO, Annealing, Greedy, LayerWise, WeightedError
 from jdbn.selection import ICSMVC, VertexCover
 from jdbn.series import NARX
@@ -39,9 +42,18 @@ __all__ = [
     "weighted_error_dbn",
 ]
 
+# In float32, Gaussian units lose their precision as they widen, and this basis loses less. On clean
+# data the best width is just short of that loss, so the candidates lie closest there.
+_RADIAL = RBF(
+    basis=InverseMultiquadric(), width=(0.04, 0.1, 0.25, 0.5, 0.7, 1.0, 1.4, 2.5), rounds=2
+)
+
 
 def plsr_dbn(**settings: object) -> DBN:
-    """A DBN pre-trained as in `bp_dbn`, then fitted from the top down by PLS on frozen features.
+    """A wide DBN, pre-trained by CD and then fitted by PLS on frozen features, with no gradient.
+
+    For regression it has layers of 64 and 200 units, and this library's addition
+    `FrozenPLSR(rounds=3)`. With `classes=` it has one layer of 400, over Bernoulli visible units.
 
     Args:
         **settings: Fields of `DBN` to override.
@@ -54,15 +66,24 @@ def plsr_dbn(**settings: object) -> DBN:
         (2018).
 
     >>> plsr_dbn(hidden=(20, 10)).finetune
-    FrozenPLSR()
+    FrozenPLSR(components=150, rounds=3)
     """
-    return with_settings(bp_dbn(finetune=FrozenPLSR()), settings)
+    if settings.get("classes"):
+        # Bounded units scale each input by its range, so a rarely active pixel stays small.
+        cd, tuner = CD(learning_rate=0.03), FrozenPLSR(components=100)
+        wide = bp_dbn(hidden=(400,), visible=Bernoulli())
+    else:
+        cd, tuner = CD(epochs=2, learning_rate=0.001), FrozenPLSR(components=150, rounds=3)
+        wide = bp_dbn(hidden=(64, 200))
+    wide = replace(wide, pretrain=cd, finetune=tuner, initial=FanIn(gain=1.5, bias=0.5))
+    return with_settings(wide, settings)
 
 
 def bp_dbn(**settings: object) -> DBN:
     """The classical DBN: pre-training by contrastive divergence, then backpropagation with Adam.
 
     This library's additions `skip`, `gate` and `robust` are off. The other DBN recipes build on it.
+    It has two layers of 16 units, or of 32 with `classes=`.
 
     Args:
         **settings: Fields of `DBN` to override.
@@ -77,10 +98,9 @@ def bp_dbn(**settings: object) -> DBN:
     >>> bp_dbn(hidden=(20, 10)).skip
     False
     """
-    tuner = Backprop(learning_rate=0.01, anneal=0.99)
-    plain = DBN(
-        pretrain=CD(), finetune=tuner, skip=False, gate=False, robust=False, initial=FanIn()
-    )
+    tuner = Backprop(learning_rate=0.05, anneal=0.99, weight_decay=1e-6)
+    hidden = (32, 32) if settings.get("classes") else (16, 16)
+    plain = DBN(hidden, CD(), tuner, skip=False, gate=False, robust=False, initial=FanIn(1.0, 1.0))
     return with_settings(plain, settings)
 
 
@@ -119,7 +139,7 @@ def ics_mvc_dbn(**settings: object) -> ICSMVC:
     >>> ics_mvc_dbn(redundancy=0.9).rule
     VertexCover()
     """
-    return with_settings(ICSMVC(bp_dbn(), rule=VertexCover()), settings)
+    return with_settings(ICSMVC(_base(settings), rule=VertexCover()), settings)
 
 
 def lwda_dbn(**settings: object) -> DBN:
@@ -135,9 +155,9 @@ def lwda_dbn(**settings: object) -> DBN:
         "Research on Optimal Design of Deep Belief Network and Its Applications" (thesis).
 
     >>> lwda_dbn().augment
-    LWDA()
+    LWDA(weight=0.8)
     """
-    return with_settings(bp_dbn(augment=LWDA()), settings)
+    return with_settings(_base(settings, augment=LWDA(weight=0.8)), settings)
 
 
 def vsp_dr_dbn(**settings: object) -> DBN:
@@ -155,10 +175,18 @@ def vsp_dr_dbn(**settings: object) -> DBN:
         "Research on Optimal Design of Deep Belief Network and Its Applications" (thesis).
 
     >>> vsp_dr_dbn().pretrain.dropout
-    0.2
+    0.4
     """
-    cd = CD(momentum=0.5, final_momentum=0.9, variable_rate=VariableRate(), dropout=0.2)
-    return with_settings(bp_dbn(pretrain=cd, initial=Glorot()), settings)
+    cd = CD(
+        learning_rate=0.001,
+        momentum=0.5,
+        final_momentum=0.9,
+        variable_rate=VariableRate(),
+        dropout=0.4,
+    )
+    tuner = Backprop(learning_rate=0.05, anneal=0.99, weight_decay=1e-7)
+    network = _base(settings, pretrain=cd, finetune=tuner, initial=Glorot(gain=4.0))
+    return with_settings(network, settings)
 
 
 def edbn_ampso(**settings: object) -> PSO:
@@ -176,8 +204,15 @@ def edbn_ampso(**settings: object) -> PSO:
     >>> edbn_ampso(particles=4).particles
     4
     """
-    units = Continuous(gain=2.0, rate=0.01)  # at a higher rate the learnt gains collapse
-    return with_settings(PSO(bp_dbn(visible=units, units=units), budget=32), settings)
+    units = Continuous(noise=0.1, gain=2.0, rate=0.01)  # at a higher rate the learnt gains collapse
+    cd, tuner = (
+        CD(learning_rate=0.003),
+        Backprop(learning_rate=0.03, anneal=0.99, weight_decay=1e-6),
+    )
+    network = _base(
+        settings, visible=units, units=units, pretrain=cd, finetune=tuner, initial=FanIn(2.0, 0.5)
+    )
+    return with_settings(PSO(network, budget=32), settings)
 
 
 def greedy_dbn(**settings: object) -> Greedy:
@@ -195,7 +230,7 @@ def greedy_dbn(**settings: object) -> Greedy:
     >>> greedy_dbn(depth=(1, 2)).depth
     (1, 2)
     """
-    return with_settings(Greedy(bp_dbn(), budget=32), settings)
+    return with_settings(Greedy(_base(settings), budget=32), settings)
 
 
 def weighted_error_dbn(**settings: object) -> LayerWise:
@@ -213,7 +248,9 @@ def weighted_error_dbn(**settings: object) -> LayerWise:
     >>> weighted_error_dbn().width_rule
     Bisection()
     """
-    return with_settings(LayerWise(bp_dbn(), budget=24, depth_rule=WeightedError()), settings)
+    return with_settings(
+        LayerWise(_base(settings), budget=24, depth_rule=WeightedError()), settings
+    )
 
 
 def bp_network(**settings: object) -> DBN:
@@ -233,12 +270,15 @@ def bp_network(**settings: object) -> DBN:
     >>> bp_network().hidden
     (16,)
     """
-    tuner = Backprop(optax.sgd, learning_rate=0.1)
-    return with_settings(bp_dbn(hidden=(16,), pretrain=None, finetune=tuner), settings)
+    tuner = Backprop(optax.sgd, learning_rate=0.5, weight_decay=1e-5)
+    network = bp_dbn(hidden=(16,), pretrain=None, finetune=tuner, initial=FanIn(3.0, 0.0))
+    return with_settings(network, settings)
 
 
 def regularised_rbf(**settings: object) -> RBF:
     """A regularisation network: an RBF network with a centre at each row, and one shared width.
+
+    Its basis is the inverse multiquadric. Its `rounds=2` are this library's addition.
 
     Args:
         **settings: Fields of `RBF` to override.
@@ -252,17 +292,19 @@ def regularised_rbf(**settings: object) -> RBF:
     >>> regularised_rbf().centres is None
     True
     """
-    return with_settings(RBF(centres=None), settings)
+    return with_settings(replace(_RADIAL, centres=None), settings)
 
 
 def generalised_rbf(**settings: object) -> RBF:
     """A generalised RBF network: centres from k-means, each with its own width.
 
+    Its basis is the inverse multiquadric. Its `rounds=2` are this library's addition.
+
     Args:
         **settings: Fields of `RBF` to override.
 
     Returns:
-        An `RBF` config, by default with 30 centres.
+        An `RBF` config, with 300 centres, or one for each distinct row if those are fewer.
 
     References:
         "Machine Learning Week 8th" (lecture notes).
@@ -270,4 +312,9 @@ def generalised_rbf(**settings: object) -> RBF:
     >>> generalised_rbf(centres=12).centres
     12
     """
-    return with_settings(RBF(centres=30), settings)
+    return with_settings(replace(_RADIAL, centres=300), settings)
+
+
+def _base(settings: dict[str, object], **changes: object) -> DBN:
+    """`bp_dbn` at its size for the classes in `settings`, with a recipe's own changes."""
+    return bp_dbn(classes=settings.get("classes"), **changes)
