@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from sklearn.datasets import make_friedman1
 
 import jdbn
 from jdbn import recipes
@@ -24,16 +25,16 @@ def reloaded(model, folder):
 
 @pytest.mark.parametrize("name", TABLES)
 @pytest.mark.slow
-def test_fits_saves_and_beats_a_linear_model_on_the_plant(name, tmp_path):
-    x, y, *_ = jdbn.datasets.plant()
-    x_test, y_test, *_ = jdbn.datasets.plant(1)
+def test_fits_saves_and_beats_a_linear_model_by_a_third_on_friedman(name, tmp_path):
+    x, y = make_friedman1(800, noise=1, random_state=0)
+    x_test, y_test = make_friedman1(1000, noise=1, random_state=1)
     config = getattr(recipes, name)()
     if isinstance(config, jdbn.search.Search):
         config = getattr(recipes, name)(budget=4, finalists=1)
     model, _ = jdbn.fit(KEY, x, y, config)
     predicted = jdbn.predict(model, x_test)
     np.testing.assert_array_equal(jdbn.predict(reloaded(model, tmp_path), x_test), predicted)
-    assert rmse(predicted, y_test) < 0.9 * rmse(least_squares(x, y, x_test), y_test)
+    assert rmse(predicted, y_test) < 2 / 3 * rmse(least_squares(x, y, x_test), y_test)
 
 
 @pytest.mark.slow
@@ -60,6 +61,12 @@ def test_networks_are_plain(name):
     while hasattr(config, "config"):
         config = config.config
     assert isinstance(config, jdbn.RBF) or not (config.skip or config.gate or config.robust)
+
+
+def test_classes_get_their_own_sizes_unless_one_is_given():
+    assert recipes.plsr_dbn(classes=3).hidden == (400,)
+    assert recipes.greedy_dbn(classes=3).hidden == recipes.bp_dbn(classes=3).hidden == (32, 32)
+    assert recipes.plsr_dbn(classes=3, hidden=(5,)).hidden == (5,)
 
 
 def test_a_keyword_reaches_the_innermost_config_that_has_it():

@@ -145,10 +145,10 @@ def ablation(quick: bool) -> Iterator[Row]:
 
     The plain network has no skip path, gate or taming, as in the PLSR-DBN paper.
     """
-    plain = jdbn.recipes.bp_dbn()
+    plain = jdbn.recipes.bp_dbn(initial=jdbn.FanIn())
     tuners = {
         "output layer alone": OutputLayer(),
-        "`FrozenPLSR` (the paper's)": jdbn.FrozenPLSR(),
+        "`FrozenPLSR` (the paper's)": jdbn.FrozenPLSR(lower_components=64),
         "`Backprop`, SGD (its baseline)": jdbn.Backprop(optax.sgd, 0.1),
         "`Backprop`, Adam": jdbn.Backprop(learning_rate=0.01, anneal=0.99),
         "`LM`": jdbn.LM(),

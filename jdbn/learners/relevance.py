@@ -14,6 +14,7 @@ from jdbn.core.numerics import reciprocal
 from jdbn.core.tree import select
 
 _PROBES = 128  # rows: they give a mean square to about an eighth, and a scale to about 3 %
+_MOST_INPUTS = 1024  # a proposal costs up to their number cubed, which is seconds from here on
 _LEAST_POWER = 1e-6  # of the largest: float32 resolves no smaller eigenvalue
 
 
@@ -48,6 +49,7 @@ def refined[Start, Fit](
     propose: Callable[[Fit], Start],
     start: Start,
     rounds: int,
+    inputs: int,
 ) -> Fit:
     """Fit from `start`, then from up to `rounds` proposals, for as long as each lowers the loss.
 
@@ -56,11 +58,12 @@ def refined[Start, Fit](
         propose: From the best fit so far to the next start.
         start: The first start.
         rounds: The most proposals.
+        inputs: The number of inputs. With over 1,024 of them, there are no proposals.
 
     Returns:
         The fit with the least loss.
     """
-    if not rounds:
+    if not rounds or inputs > _MOST_INPUTS:
         return attempt(start)[0]
     jitted = jax.jit(attempt)  # so that one trace serves both its shapes and its run
 

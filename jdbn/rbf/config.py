@@ -80,6 +80,7 @@ class RBF(Learner):
         active: Set by `jdbn.stack`: how many of `centres` are real.
         rounds: The most times to refit with the inputs that matter less shrunk, which gives each
             input a width of its own. It stops at the first round that does not lower the error.
+            With over 1,024 inputs there are none.
 
     >>> import jax, jdbn
     >>> x = np.linspace(-3, 3, 200)
@@ -143,7 +144,9 @@ class RBF(Learner):
         model, ok = NetworkModel(None, inputs, target_scaler(data), data.schema), data.ok  # pyright: ignore[reportArgumentType]
         x, data = data.x, model.scaled(data, robust=False)
         attempt, live = partial(self._attempt, key, data), (inputs.scale > 0).astype(data.x.dtype)
-        best = relevance.refined(attempt, partial(_next_factors, data), live, self.rounds)
+        best = relevance.refined(
+            attempt, partial(_next_factors, data), live, self.rounds, len(live)
+        )
 
         features = best.network.head_inputs(data.x * best.factors)
         heads, _ = self._solve(features, data.y, data.refit_weights, best.ridge[None])

@@ -5,15 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_friedman1, make_moons
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, r2_score
 
 import jdbn
 from jdbn import RBF
 from jdbn.core import machine
 from jdbn.rbf import GaussianBasis, InverseMultiquadric, ReflectedSigmoid
 from jdbn.rbf.kmeans import kmeans
+from jdbn.rbf.ridge import interpolation_path, regression_path
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -53,6 +55,44 @@ def test_the_generalised_network_is_ridge_on_its_basis_and_skips_held_rows(x64):
     np.testing.assert_allclose(jdbn.features(model, X), features, atol=1e-10)
     np.testing.assert_allclose(jdbn.predict(model, X), truth, atol=1e-8)
     np.testing.assert_allclose([info.width, info.ridge, info.score], [1, 0.01, error])
+
+
+@pytest.mark.parametrize("path", [interpolation_path, regression_path])
+def test_leave_one_out_errors_are_those_of_refitting_without_each_row(x64, path):
+    features, y = np.exp(-cdist(X / [1, 100], X / [1, 100], "sqeuclidean")), X[:, :1] ** 2
+    mean = np.average(y, weights=WEIGHTS[:, None])
+
+    def left_out(row, ridge):
+        rest = np.arange(60) != row
+        if path is regression_path:
+            model = Ridge(ridge).fit(features[rest], y[rest], WEIGHTS[rest])
+            return model.predict(features[[row]]).item()
+        model = KernelRidge(ridge, kernel="precomputed")
+        model.fit(features[rest][:, rest], y[rest] - mean, WEIGHTS[rest])
+        return model.predict(features[[row]][:, rest]).item() + mean
+
+    truth = np.array([[left_out(row, ridge) for ridge in (0.01, 1)] for row in range(60)])
+    _, errors = jax.jit(path)(features, y, WEIGHTS, np.array([0.01, 1]))
+    np.testing.assert_allclose(errors, (truth - y) ** 2, rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("centres", [30, None])
+def test_few_rows_choose_a_good_width_on_every_seed(centres):
+    for seed in range(12):
+        x = np.random.default_rng(seed).uniform(-1, 1, (260, 2))
+        y = x[:, 0] ** 2
+        model, _ = jdbn.fit(jax.random.key(seed), x[:60], y[:60], RBF(centres))
+        assert r2_score(y[60:], jdbn.predict(model, x[60:])) > 0.98
+
+
+def test_rounds_widen_the_units_along_idle_inputs():
+    x, y = make_friedman1(1400, random_state=0)
+    x[:, -1] = 3
+    model, _ = jdbn.fit(KEY, x[:400], y[:400], RBF(100, rounds=3))
+    scale = np.asarray(model.inputs.scale)
+    assert scale[5:-1].min() > 2 * scale[:5].max()
+    assert scale[-1] == 0
+    assert r2_score(y[400:], jdbn.predict(model, x[400:])) > 0.99
 
 
 def test_a_padded_network_is_the_network_alone(x64):
@@ -121,6 +161,7 @@ def test_kmeans_uses_no_more_centres_than_distinct_rows():
         {"width": ()},
         {"ridge": (1.0, -1.0)},
         {"classes": 1},
+        {"rounds": -1},
     ],
 )
 def test_a_bad_setting_is_named(setting):

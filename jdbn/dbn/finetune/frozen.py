@@ -41,7 +41,8 @@ class FrozenPLSR:
             a row for being clearly right, toward logistic regression. The paper has none.
         rounds: The most times that the first layer is shrunk along the directions of the inputs
             that move the outputs least, and the output layer fitted again. It stops at the first
-            round that does not lower the validation loss. The paper has none.
+            round that does not lower the validation loss. With over 1,024 inputs there are none, as
+            in the paper.
 
     >>> import jdbn
     >>> jdbn.DBN(hidden=(64, 200), finetune=FrozenPLSR(components=150, rounds=3))
@@ -62,11 +63,8 @@ class FrozenPLSR:
 
     def tune(self, key: Array, network: Network, data: Data) -> tuple[Network, TuneInfo]:
         """Fit the layers from the top down. The history has an entry for each that is fitted."""
-        if self.rounds:
-            inputs = data.x.shape[1]
-            checks.size(f"FrozenPLSR's rounds on {inputs:,} inputs", inputs**2, "use rounds=0")
-        attempt = partial(self._with_head, data)
-        network = relevance.refined(attempt, partial(_focused, data), network, self.rounds)
+        attempt, propose = partial(self._with_head, data), partial(_focused, data)
+        network = relevance.refined(attempt, propose, network, self.rounds, data.x.shape[1])
         frozen = network.layer_inputs(data.x)
         if self.refits:
             head = lax.fori_loop(
