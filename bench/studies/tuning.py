@@ -29,8 +29,8 @@ VALUES = {
     "own": (0.1, 0.2, 0.4),  # a dropout, a noise, half a virtual row's weight, or LM's penalty
 }
 SGD_FACTOR = 10  # steepest descent needs about this many times Adam's rate
-NARROW = "bp_dbn", "no CD", "lwda_dbn", "vsp_dr_dbn", "edbn_ampso", "bp_network", "LM"
-WIDE = "plsr_dbn", "wide `bp_dbn`"  # these have another stack for classes, which is tuned apart
+CLASSIFIERS = "plsr_dbn", "wide `bp_dbn`", "bp_dbn", "no CD"  # tuned once more, on the digits
+OTHERS = "lwda_dbn", "vsp_dr_dbn", "edbn_ampso", "bp_network", "LM"
 FEW_ROWS = 400  # each generated table is fitted whole, and on so many of its rows
 
 
@@ -106,11 +106,11 @@ def errors(config: jdbn.DBN) -> list[float]:
 
 
 @study
-def tuning(quick: bool, names: tuple[str, ...] = NARROW + WIDE) -> Iterator[Row]:
+def tuning(quick: bool, names: tuple[str, ...] = CLASSIFIERS + OTHERS) -> Iterator[Row]:
     """For each system, the one of 24 shared draws with the least geometric mean of its errors."""
     tried = draws()[: 2 if quick else None]
     for name in ("bp_network",) if quick else names:
-        for classes in (None, 10) if name in WIDE else (None,):
+        for classes in (None, 10) if name in CLASSIFIERS else (None,):
             table = [errors(drawn(maker(name)(classes=classes), draw)) for draw in tried]
             means = np.exp(np.log(table).mean(1))
             found = {"Mean error": figure(means.min()), "Median draw's": figure(np.median(means))}
