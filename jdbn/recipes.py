@@ -70,7 +70,7 @@ def plsr_dbn(**settings: object) -> DBN:
     """
     if settings.get("classes"):
         # Bounded units scale each input by its range, so a rarely active pixel stays small.
-        cd, tuner = CD(learning_rate=0.03), FrozenPLSR(components=100)
+        cd, tuner = CD(epochs=30, learning_rate=0.03), FrozenPLSR(components=100)
         wide = bp_dbn(hidden=(400,), visible=Bernoulli())
     else:
         cd, tuner = CD(epochs=2, learning_rate=0.001), FrozenPLSR(components=150, rounds=3)
@@ -99,8 +99,14 @@ def bp_dbn(**settings: object) -> DBN:
     False
     """
     tuner = Backprop(learning_rate=0.05, anneal=0.99, weight_decay=1e-6)
-    hidden = (32, 32) if settings.get("classes") else (16, 16)
-    plain = DBN(hidden, CD(), tuner, skip=False, gate=False, robust=False, initial=FanIn(1.0, 1.0))
+    plain = DBN(
+        (16, 16), CD(), tuner, skip=False, gate=False, robust=False, initial=FanIn(1.0, 1.0)
+    )
+    if settings.get("classes"):
+        cd, tuner = CD(learning_rate=0.003), replace(tuner, weight_decay=1e-5)
+        plain = replace(
+            plain, hidden=(32, 32), pretrain=cd, finetune=tuner, initial=FanIn(3.0, 0.0)
+        )
     return with_settings(plain, settings)
 
 
@@ -316,5 +322,5 @@ def generalised_rbf(**settings: object) -> RBF:
 
 
 def _base(settings: dict[str, object], **changes: object) -> DBN:
-    """`bp_dbn` at its size for the classes in `settings`, with a recipe's own changes."""
+    """`bp_dbn` as it is for the classes in `settings`, with a recipe's own changes."""
     return bp_dbn(classes=settings.get("classes"), **changes)

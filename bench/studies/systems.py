@@ -87,10 +87,18 @@ def wide_bp_dbn(**settings: Any) -> jdbn.DBN:
     """The stack of `plsr_dbn`, fine-tuned by backpropagation."""
     stack = recipes.plsr_dbn(**settings)
     if stack.classes:
-        return replace(stack, finetune=adam(0.03, 1e-5))
+        return replace(stack, pretrain=jdbn.CD(learning_rate=0.03), finetune=adam(0.03, 1e-5))
     return replace(
         stack, pretrain=jdbn.CD(epochs=2), finetune=adam(0.02, 0.0), initial=jdbn.FanIn(1.5, 1.0)
     )
+
+
+def random_start(**settings: Any) -> jdbn.DBN:
+    """`bp_dbn` with a CD rate of zero, which needs no compilation of its own."""
+    untrained = recipes.bp_dbn(pretrain=jdbn.CD(learning_rate=0.0), **settings)
+    if untrained.classes:
+        return replace(untrained, finetune=adam(0.03, 1e-5), initial=jdbn.FanIn(4.0, 0.0))
+    return replace(untrained, finetune=adam(0.05, 1e-7), initial=jdbn.FanIn(0.5, 1.0))
 
 
 def outline(**settings: Any) -> jdbn.DBN:
@@ -103,12 +111,7 @@ CONTROLS: dict[str, Make] = {  # their rates and scales come from the `tuning` s
     "default": jdbn.DBN,
     "wide `bp_dbn`": wide_bp_dbn,
     "outline": outline,
-    "no CD": partial(
-        recipes.bp_dbn,
-        pretrain=jdbn.CD(learning_rate=0.0),
-        finetune=adam(0.05, 1e-7),
-        initial=jdbn.FanIn(0.5, 1.0),
-    ),
+    "no CD": random_start,
     "no MEEMD": partial(recipes.meemd_dbn_sa, decompose=None),
     "unweighted": partial(recipes.weighted_error_dbn, depth_rule=jdbn.search.ReconstructionError()),
     "LM": partial(
