@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jdbn import pls
 from jdbn.core import checks, linalg
-from jdbn.core.numerics import average
+from jdbn.core.numerics import average, effective_rows
 from jdbn.core.tree import all_finite, pytree, select, static
 from jdbn.data.dataset import Data
 from jdbn.dbn.finetune.protocol import TuneInfo
@@ -21,6 +21,10 @@ _LENGTHS = (0.0, *(2 ** (half / 2) for half in range(20)))
 # Entries of the features, 4 MB in float32. They are usually too collinear for a fit from `XᵀX`, and
 # up to this size one from the rows takes less time than compiling both.
 _MOST_BY_ROWS = 2**20
+# On a few validation rows, some count of components does well by luck and then extrapolates wildly.
+# So more components must win by a χ² that chance passes once in forty. The margin fades out at 40
+# rows, which give an RMSE to about a tenth.
+_CLEAR, _ENOUGH = 5.0, 40
 
 
 @pytree
@@ -132,10 +136,12 @@ def _focused(data: Data, network: Network) -> Network:
 
 
 def _regress(x: Array, y: Array, data: Data, components: int) -> Layer:
-    """The PLS model of y on x with the number of components that validates best."""
+    """The PLS model of y on x with the fewest components that validate as well as any."""
     rows, schema = training_rows(x, y, data.weights)
     model = fit_rows(rows, schema, min(components, x.shape[1]), False, x.size <= _MOST_BY_ROWS)
-    model = pls.truncate(model, pls.errors(model, x, y, weights=data.eval_weights).argmin())
+    errors = pls.errors(model, x, y, weights=data.eval_weights)
+    slack = _CLEAR * jnp.maximum(1 / effective_rows(data.eval_weights) - 1 / _ENOUGH, 0)
+    model = pls.truncate(model, (errors <= errors.min() * jnp.exp(slack)).argmax())
     return Layer(model.coef, model.intercept)
 
 

@@ -59,6 +59,16 @@ def test_rounds_turn_the_first_layer_toward_the_one_direction_that_matters():
     assert not w[-1].any()
 
 
+def test_a_few_validation_rows_seldom_choose_components_of_pure_noise():
+    tune, network = jax.jit(FrozenPLSR().tune), random_network(2, 100)
+    spreads = []
+    for seed in range(40):
+        x, y = np.split(np.random.default_rng(seed).normal(size=(50, 3)), [2], 1)
+        tuned, _ = tune(KEY, network, TableReader().read(x, y, validation=np.arange(50) >= 42))
+        spreads.append(np.std(tuned(np.float32(x))))
+    assert np.mean(np.array(spreads) < 1e-6) > 0.8
+
+
 @pytest.mark.parametrize("name", ["refits", "rounds", "lower_components"])
 def test_a_negative_count_is_refused(name):
     with pytest.raises(ValueError, match=name):
