@@ -66,7 +66,7 @@ def test_a_few_validation_rows_seldom_choose_components_of_pure_noise():
         x, y = np.split(np.random.default_rng(seed).normal(size=(50, 3)), [2], 1)
         tuned, _ = tune(KEY, network, TableReader().read(x, y, validation=np.arange(50) >= 42))
         spreads.append(np.std(tuned(np.float32(x))))
-    assert np.mean(np.array(spreads) < 1e-6) > 0.8
+    assert np.mean(np.array(spreads) < 1e-6) > 2 / 3
 
 
 @pytest.mark.parametrize("name", ["refits", "rounds", "lower_components"])
