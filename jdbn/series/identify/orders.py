@@ -66,16 +66,18 @@ def estimated(u: np.ndarray, y: np.ndarray, age: np.ndarray, most_lags: int) -> 
         delay[index] = found if costs[0] - costs[found] > np.log(_CLEARLY) else 0
     lags = range(1, min(reach, most_lags if delay else _LONGEST) + 1)
     order = min(lags, key=lambda count: criterion(delay, count))
-    return Orders(tuple(_first_effect(fits, delay, i, probe) for i in range(len(delay))), order)
+    return Orders(tuple(_first_effect(fits, delay, i, order) for i in range(len(delay))), order)
 
 
-def _first_effect(fits: _Fits, delay: list[int], index: int, probe: int) -> int:
-    """The best window of an input's lags may begin early. This is its first lag that matters."""
-    ages, start = [range(d, d + probe) for d in delay], delay[index]
+def _first_effect(fits: _Fits, delay: list[int], index: int, order: int) -> int:
+    """An input's first lag that matters, which may lie before or within its best window of lags.
+
+    The response of a plant of high order starts so gently that it can pass for a delay.
+    """
+    ages = [range(d, min(d + max(order, _PROBE), fits.width)) for d in delay]
 
     def criterion(first: int) -> float:
-        return fits.criterion(
-            probe, [*ages[:index], range(first, start + probe), *ages[index + 1 :]]
-        )
+        own = range(first, ages[index].stop)
+        return fits.criterion(order, [*ages[:index], own, *ages[index + 1 :]])
 
-    return min(range(start, start + probe), key=criterion)
+    return min(range(min(delay[index] + _PROBE, fits.width)), key=criterion)
