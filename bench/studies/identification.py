@@ -166,4 +166,4 @@ def ced() -> System:
 @identification(seeds=10)
 def cstr() -> System:
     """Free-run RMSE in mmol/l of the reactor's concentration, with both outputs modelled."""
-    return System(*records(datasets.cstr()), StateSpace(3), NARX(), start=20)
+    return System(*records(datasets.cstr()), series.Identify(), NARX(), start=20)
