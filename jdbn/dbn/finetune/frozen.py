@@ -141,6 +141,7 @@ def _regress(x: Array, y: Array, data: Data, components: int) -> Layer:
     model = fit_rows(rows, schema, min(components, x.shape[1]), False, x.size <= _MOST_BY_ROWS)
     errors = pls.errors(model, x, y, weights=data.eval_weights)
     slack = _CLEAR * jnp.maximum(1 / effective_rows(data.eval_weights) - 1 / _ENOUGH, 0)
+    slack *= not data.loss.categorical  # a label is bounded, however far its logit goes
     model = pls.truncate(model, (errors <= errors.min() * jnp.exp(slack)).argmax())
     return Layer(model.coef, model.intercept)
 
