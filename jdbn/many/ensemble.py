@@ -36,18 +36,23 @@ class EnsembleModel(Model):
         votes: Each one's weight: one, or zero if its fit failed.
         schema: The shape and names of the training data.
         classifies: Whether it averages probabilities.
-        median: Whether it takes the median of the predictions instead. No member may have failed.
+        interquartile: Whether the mean leaves out the highest and the lowest quarter of the
+            predictions. No member may then have failed.
     """
 
     members: Members[Model]
     votes: Array
     schema: Schema
     classifies: bool = static()
-    median: bool = static(False)
+    interquartile: bool = static(False)
 
     def combined(self, each: Array) -> Array:
         """The members' predictions, (members, ...), as one."""
-        return jnp.median(each, 0) if self.median else average(each, self.votes)
+        if not self.interquartile:
+            return average(each, self.votes)
+        dropped = len(each) // 4
+        middle = jnp.sort(each, 0)[dropped : len(each) - dropped].mean(0)
+        return jnp.where(jnp.isnan(each).any(0), jnp.nan, middle)
 
     def predict(self, x: Array) -> Array:
         """The members' mean, or the label with the highest mean probability."""

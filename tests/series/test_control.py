@@ -94,16 +94,16 @@ def test_mistakes_are_named(plant):
             call()
 
 
-def test_an_ensemble_may_take_its_members_median(plant):
+def test_an_ensemble_may_leave_out_its_extreme_members(plant):
     u, y, model = plant
     targets = model.model.targets
     members = [
         replace(model, model=replace(model.model, targets=replace(targets, centre=centre)))
-        for centre in (targets.centre - 1, targets.centre + 9, targets.centre)
+        for centre in (targets.centre - 1, targets.centre + 9, targets.centre, targets.centre)
     ]
     stacked = Members.of(jax.tree.map(lambda *leaves: np.stack(leaves), *members))
-    median = EnsembleModel(stacked, np.ones(3, "f"), model.schema, False, median=True)
+    robust = EnsembleModel(stacked, np.ones(4, "f"), model.schema, False, interquartile=True)
     expected = series.simulate(model, u[:30], y[:10])
-    np.testing.assert_allclose(series.simulate(median, u[:30], y[:10]), expected, atol=1e-4)
-    _, first = series.step(median, series.start(median, u[:10], y[:10]), u[10])
+    np.testing.assert_allclose(series.simulate(robust, u[:30], y[:10]), expected, atol=1e-4)
+    _, first = series.step(robust, series.start(robust, u[:10], y[:10]), u[10])
     np.testing.assert_allclose(first, expected[10], atol=1e-4)

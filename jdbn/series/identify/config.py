@@ -140,7 +140,7 @@ class Identify(SeriesLearner):
         scores, chosen = np.array([trial.score for trial in trials]), _chosen(trials, record)
         best = trials[np.where(chosen, scores, np.inf).argmin()]
         models = [trials[index].model for index in np.flatnonzero(chosen)]
-        model = _median(models) if len(models) > 1 else trim(best.model)
+        model = _ensemble(models) if len(models) > 1 else trim(best.model)
         model, inner = jax.device_put((model, best.info))
         if long:
             model, inner = running.run(key, best.config, _prepared(key, whole), resplit=True)
@@ -247,11 +247,11 @@ def _independent_errors(model: Any, record: Record) -> Array:
         return count / redundancy(model.along(record) - record.y, held, count)
 
 
-def _median(models: list[Any]) -> EnsembleModel:
+def _ensemble(models: list[Any]) -> EnsembleModel:
     """The ensemble of models of one family. They stay padded, so that its runs compile once.
 
-    From few starting values, a member may take a wrong state. That would spoil their mean.
+    From few starting values, a member may take a wrong state. That would spoil a plain mean.
     """
     members = Members.of(jax.tree.map(lambda *leaves: np.stack(leaves), *models))
     votes: Any = np.ones(len(models), models[0].dtype)
-    return EnsembleModel(members, votes, models[0].schema, classifies=False, median=True)
+    return EnsembleModel(members, votes, models[0].schema, classifies=False, interquartile=True)
