@@ -1,6 +1,7 @@
 """The kernel algorithm for PLS, which deflates `YᵀX` instead of X, with re-orthogonalisation."""
 
 from functools import partial
+from typing import cast
 
 import chex
 import jax
@@ -79,7 +80,7 @@ def fit(
     if rows.x.size <= _LARGEST_PADDED:
         rows = rows.padded()
     if _gram_is_faster(rows, components):
-        rows = rows._replace(x=in_place(rows.x))
+        rows = rows._replace(x=cast(Array, in_place(rows.x)))
     return fit_rows(rows, schema, components, bool(scale))
 
 

@@ -60,7 +60,9 @@ class Trainer:
         self._named = fraction is None and bool(data.validation.any())
         self._fraction = VALIDATION if fraction is None else float(fraction)
         ranking = _ranking_rows(random.fold(key, -2), data)
-        self._splits = int(np.clip(ceil_div(_REMATCH_ROWS, np.count_nonzero(ranking)), *_SPLITS))
+        self._splits = int(
+            np.clip(ceil_div(_REMATCH_ROWS, int(np.count_nonzero(ranking))), *_SPLITS)
+        )
         unsplit = replace(data, weights=data.refit_weights, validation=0 * ranking)
         rematch = (_ranking_rows(random.fold(key, -3 - n), unsplit) for n in range(_SPLITS[1]))
         # The last set of held rows is empty, so that the final fit runs the candidates' program.
