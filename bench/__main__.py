@@ -8,14 +8,17 @@ import json
 import os
 import pkgutil
 import platform
+import re
 import sys
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from bench import studies
-from bench.harness import RESULTS, STUDIES, Row, clock, seconds
+from bench.harness import RESULTS, STUDIES, Row, Study, clock, seconds
 
 # These studies report no compile time, so they may use JAX's persistent cache.
 _CACHED = (
@@ -25,6 +28,7 @@ _CACHED = (
     "mnist",
     "regression",
     "selection",
+    "tricks",
     "stress",
     "systems",
 )
@@ -64,7 +68,7 @@ def environment() -> dict[str, Any]:
     owners = importlib.metadata.packages_distributions()
     packages = sorted({owner for name in list(sys.modules) for owner in owners.get(name, ())})
     return {
-        "platform": platform.platform(),
+        "platform": f"{platform.system()} {platform.machine()}",
         "cores": os.cpu_count(),
         "devices": [device.device_kind for device in jax.devices()],
         "python": platform.python_version(),
@@ -77,6 +81,16 @@ def markdown(rows: list[Row]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     lines = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in rows)]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def changed(function: Study, flags: dict[str, Any]) -> list[str]:
+    """The command line's words for the flags that differ from their defaults."""
+    words, parameters = ["--quick"] * flags["quick"], inspect.signature(function).parameters
+    for name, parameter in list(parameters.items())[1:]:
+        values = np.atleast_1d(flags[name]).tolist()
+        if values != np.atleast_1d(parameter.default).tolist():
+            words += [f"--{name}", *map(str, values)]
+    return words
 
 
 def main() -> None:
@@ -93,13 +107,15 @@ def main() -> None:
         print("\n".join(STUDIES))
         return
     cached = STUDIES[name].__module__.rpartition(".")[2] in _CACHED
-    jax.config.update("jax_compilation_cache_dir", str(out / "compiled") if cached else None)
-    rows = list(STUDIES[name](**flags))
-    print(markdown(rows))
+    jax.config.update("jax_compilation_cache_dir", str(RESULTS / "compiled") if cached else None)
+    given = changed(STUDIES[name], flags)
+    path = out / f"{'-'.join(re.findall(r'[\w.]+', ' '.join([name, *given])))}.json"
+    report = {"study": name, "arguments": given, "date": str(date.today()), "rows": []}
     out.mkdir(parents=True, exist_ok=True)
-    report = {"study": name, "flags": flags, "rows": rows, **environment()}
-    path = out / f"{name}{'-quick' * flags['quick']}.json"
-    path.write_text(json.dumps(report, indent=1, default=float))
+    for row in STUDIES[name](**flags):  # a study may take an hour, so each row is kept at once
+        report["rows"].append(row)
+        path.write_text(json.dumps(report | environment(), indent=1, default=float) + "\n")
+    print(markdown(report["rows"]))
 
 
 if __name__ == "__main__":
