@@ -24,6 +24,7 @@ from jdbn.core.tree import take
 
 _CHUNK_SECONDS = 2.0  # threads hand over their results this often, so a kill loses little
 _SERIAL_CHUNK = 8  # members for each CPU device in a chunk: enough to hide the cost of a call
+_WORKSPACE = 256  # times its arguments and results: a generous guess at the memory of a member
 
 
 def map[T](
@@ -124,17 +125,26 @@ class Runner[T]:
     def _compile_spread(
         self, function: Callable[..., T], shared: object, vectorise: bool, chunk: int | None
     ) -> None:
-        devices = list(self.mesh.devices.flat)
-        capacity = 1
-        if vectorise and chunk is None:
-            alone = _alone.lower(function, take(self.members, 0), shared).compile()
-            capacity = _capacity(jax.local_devices(backend=devices[0].platform)[0], alone)
-        most = chunk or len(devices) * (capacity if vectorise else _SERIAL_CHUNK)
-        rounds = ceil_div(self.count, most)  # equal chunks share one compilation and waste little
-        self.size = len(devices) * ceil_div(self.count, rounds * len(devices))
         self.shared = self._placed(shared)
-        spread = _spread.lower(function, vectorise, self.mesh, self._batch(0), self.shared)
-        self.compiled = spread.compile()
+
+        def compile_for(most: int) -> None:
+            rounds = ceil_div(self.count, most)  # equal chunks share a compilation and waste little
+            self.size = self.mesh.size * ceil_div(self.count, rounds * self.mesh.size)
+            spread = _spread.lower(function, vectorise, self.mesh, self._batch(0), self.shared)
+            self.compiled = spread.compile()
+
+        if chunk or not vectorise:
+            compile_for(chunk or self.mesh.size * _SERIAL_CHUNK)
+            return
+        device = jax.local_devices(backend=self.mesh.devices[0].platform)[0]
+        alone = _alone.trace(function, take(self.members, 0), shared)
+        # Measuring one member's memory takes a compilation of its own, which small members skip.
+        guess = _WORKSPACE * _bytes((alone.in_avals, alone.out_info)) * self.count
+        if guess <= self.mesh.size * machine.memory(device):
+            compile_for(self.count)
+            if _use(self.compiled) <= machine.memory(device) // 2:
+                return
+        compile_for(self.mesh.size * _capacity(device, alone.lower().compile()))
 
     def load(self, members: object) -> None:
         """Take any number of other members, shaped like the first, with no new compilation."""
@@ -246,6 +256,14 @@ def _vectorised(device: Any = None) -> bool:
 
 def _capacity(device: Any, compiled: jax.stages.Compiled) -> int:
     """How many calls of `compiled` fit in half of the device's memory: at least one."""
-    memory = machine.memory(device) // 2
+    return max(1, machine.memory(device) // 2 // (_use(compiled) + 1))
+
+
+def _use(compiled: jax.stages.Compiled) -> int:
+    """The bytes that one call needs on each device, beside its arguments."""
     use: Any = compiled.memory_analysis()
-    return max(1, memory // (use.temp_size_in_bytes + use.output_size_in_bytes + 1))
+    return use.temp_size_in_bytes + use.output_size_in_bytes
+
+
+def _bytes(shapes: object) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
