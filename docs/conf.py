@@ -1,0 +1,114 @@
+"""Sphinx settings for `make docs`.
+
+The source folder is the repository's root, so that one relative link works both in the repository
+and on the site. The reference pages are written from the modules' public names on every build.
+"""
+
+import inspect
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import jdbn
+
+project = html_title = "jdbn"
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+root_doc = "README"
+include_patterns = ["README.md", "CHANGELOG.md", "docs", "docs/**", "notebooks", "notebooks/*"]
+exclude_patterns = ["**/.*"]
+
+html_theme = "furo"
+html_copy_source = html_show_copyright = False
+myst_heading_anchors = 4
+nb_execution_mode = "off"
+
+default_role = "literal"  # docstrings put code between single backticks
+add_module_names = False
+autodoc_inherit_docstrings = False
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # the docstrings give shapes, which say more than `ArrayLike`
+autosummary_generate = False
+napoleon_use_ivar = True
+toc_object_entries_show_parents = "hide"
+
+GUIDES = [
+    "first-fit",
+    "tables",
+    "plants",
+    "many-models",
+    "rbms-and-pls",
+    "published-systems",
+    "extending",
+]
+REFERENCE = Path(__file__).parent / "reference"
+
+
+def members(module: ModuleType) -> dict[str, Any]:
+    """The public names of a module: those of `__all__`, or else what it defines."""
+    own = [n for n, v in vars(module).items() if getattr(v, "__module__", 0) == module.__name__]
+    names = getattr(module, "__all__", [name for name in own if name[0] != "_"])
+    lazy = ["plot", "sklearn"] if module is jdbn else []
+    return {name: getattr(module, name) for name in sorted([*names, *lazy], key=str.lower)}
+
+
+def modules() -> list[ModuleType]:
+    return [jdbn, *filter(inspect.ismodule, members(jdbn).values())]
+
+
+def reference_page(module: ModuleType) -> Iterator[str]:
+    """The paragraphs of a module's page: its docstring, a summary table, and each name."""
+    yield f"{module.__name__}\n{'=' * len(module.__name__)}"
+    yield f".. automodule:: {module.__name__}"
+    kinds = {"class": inspect.isclass, "function": lambda v: callable(v) and not inspect.isclass(v)}
+    for kind, title in (("function", "Functions"), ("class", "Classes")):
+        found = {name: value for name, value in members(module).items() if kinds[kind](value)}
+        if not found:
+            continue
+        yield f"{title}\n{'-' * len(title)}"
+        yield ".. autosummary::\n   :nosignatures:\n\n" + "\n".join(f"   {name}" for name in found)
+        for name, value in found.items():
+            if module is not jdbn and getattr(jdbn, name, None) is value:
+                yield f".. py:{kind}:: {name}\n\n   The same as :py:obj:`jdbn.{name}`."
+            else:
+                yield f".. auto{kind}:: {name}" + "\n   :members:" * (kind == "class")
+
+
+def write_reference(app: Any) -> None:
+    shutil.rmtree(REFERENCE, ignore_errors=True)
+    REFERENCE.mkdir()
+    for module in modules():
+        page = "\n\n".join(reference_page(module)) + "\n"
+        (REFERENCE / f"{module.__name__}.rst").write_text(page, encoding="utf-8")
+
+
+def toctree(entries: list[str], *options: str) -> str:
+    return "\n".join(
+        ["", "```{toctree}", ":glob:", ":maxdepth: 1", *options, "", *entries, "```\n"]
+    )
+
+
+def add_navigation(app: Any, name: str, source: list[str]) -> None:
+    """Append the tables of contents, which would be clutter in the Markdown files."""
+    if name == root_doc:
+        sections = {
+            "Guides": [f"docs/{guide}" for guide in GUIDES],
+            "Look up": ["docs/results", "docs/reference", "CHANGELOG"],
+            "Notebooks": ["notebooks/*"],
+        }
+        for caption, entries in sections.items():
+            source[0] += toctree(entries, ":hidden:", f":caption: {caption}")
+    elif name == "docs/reference":
+        source[0] += toctree([f"reference/{module.__name__}" for module in modules()])
+
+
+def add_index(app: Any, error: Exception | None) -> None:
+    if error is None:
+        shutil.copy(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
+
+
+def setup(app: Any) -> None:
+    app.connect("builder-inited", write_reference)
+    app.connect("source-read", add_navigation)
+    app.connect("build-finished", add_index)
