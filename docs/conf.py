@@ -12,6 +12,8 @@ from types import ModuleType
 from typing import Any
 
 import jdbn
+from jdbn.data.schema import Schema
+from jdbn.many.sweeps.paired import PairedTest
 
 project = html_title = "jdbn"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
@@ -75,18 +77,28 @@ def reference_page(module: ModuleType) -> Iterator[str]:
                 yield f".. auto{kind}:: {name}" + "\n   :members:" * (kind == "class")
 
 
+def reports_page() -> Iterator[str]:
+    """The classes that users get back from a call, but never import."""
+    yield "Reports and schemas\n==================="
+    yield "Fits and sweeps return these. Their modules are private, so do not import them."
+    public = {id(value) for module in modules() for value in members(module).values()}
+    for cls in (*jdbn.Info.__subclasses__(), PairedTest, Schema):
+        if id(cls) not in public:
+            yield f".. currentmodule:: {cls.__module__}"
+            yield f".. autoclass:: {cls.__name__}()\n   :members:\n   :exclude-members: migrated"
+
+
 def write_reference(app: Any) -> None:
     shutil.rmtree(REFERENCE, ignore_errors=True)
     REFERENCE.mkdir()
-    for module in modules():
-        page = "\n\n".join(reference_page(module)) + "\n"
-        (REFERENCE / f"{module.__name__}.rst").write_text(page, encoding="utf-8")
+    pages = {module.__name__: reference_page(module) for module in modules()}
+    for name, page in (pages | {"reports": reports_page()}).items():
+        (REFERENCE / f"{name}.rst").write_text("\n\n".join(page) + "\n", encoding="utf-8")
 
 
 def toctree(entries: list[str], *options: str) -> str:
-    return "\n".join(
-        ["", "```{toctree}", ":glob:", ":maxdepth: 1", *options, "", *entries, "```\n"]
-    )
+    lines = [":glob:", ":maxdepth: 1", *options, "", *entries]
+    return "\n```{toctree}\n" + "\n".join(lines) + "\n```\n"
 
 
 def add_navigation(app: Any, name: str, source: list[str]) -> None:
@@ -100,7 +112,7 @@ def add_navigation(app: Any, name: str, source: list[str]) -> None:
         for caption, entries in sections.items():
             source[0] += toctree(entries, ":hidden:", f":caption: {caption}")
     elif name == "docs/reference":
-        source[0] += toctree([f"reference/{module.__name__}" for module in modules()])
+        source[0] += toctree(["reference/*"])
 
 
 def add_index(app: Any, error: Exception | None) -> None:

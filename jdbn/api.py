@@ -41,6 +41,21 @@ def fit[ModelT, InfoT](
 ) -> tuple[ModelT, InfoT]:
     """Fit a model.
 
+    Work that is too large is refused before it starts. Rows are counted with their padding:
+
+    - A network: 2³⁰ weights in a layer, and 2³⁰ for rows × width.
+    - `classes`: 30,000.
+    - `PLSR`: 2³⁰ for rows × outputs × the larger of hidden units and outputs.
+    - `LM`: 10,000 weights.
+    - The linear start: 32,768 for the smaller of rows and inputs.
+
+    With `init`, the model keeps its scaling and is not pre-trained again, and the penalty pulls
+    toward its weights. A config, if you give one, must have its `hidden`, `skip`, `units` and
+    `encode`.
+
+    On a CPU, a fit of at most 4,096 rows and 2¹⁷ entries asks XLA for a quicker compilation, unless
+    it is traced or `XLA_FLAGS` names the same options.
+
     Args:
         key: A JAX random key.
         x: Inputs, (rows, inputs) or (rows,): an array, a list or a data frame.

@@ -42,6 +42,16 @@ class Impute(Wrapper):
     A gap gets its conditional mean under a Gaussian model of the rows that may be trained on. The
     model fills gaps when it predicts too, even in a column that had none in training.
 
+    The Gaussian is fitted by ten rounds of EM, with its correlations shrunk by
+    `inputs / (inputs + rows)`. It learns from unlabelled rows too, but never from y, from isolated
+    outliers or from validation rows that you name. A filled value stays within the training range.
+    A row with no values gets the columns' means, as does every gap in a table of over 1,024 inputs.
+    A column with no values in training is filled with zero.
+
+    `model.transform(x)` gives the filled array, and `model.model` is the inner model. `init=` keeps
+    the filler of that model. A learner of your own can use the same filler,
+    `jdbn.data.gaps.Filler`.
+
     Attributes:
         config: Any learner of a table.
         flags: Whether the learner also gets a column for each input, with a one where it was

@@ -23,6 +23,11 @@ def update[M: Predictor](model: M, x: Table | None, y: Table, memory: Scalar = n
     The layer minimises `Σ weight · error²` over the training rows and every new one, with a small
     ridge. Each new label multiplies the weights before it by `1 - 1 / memory`.
 
+    The training rows enter with the model's own fitted values, so its regularisation is kept. The
+    ridge never fades. A `NARX` also updates its linear model, but not the `residuals` of
+    `forecast_interval`. Classifiers, losses other than squared error, and a `NARX` with a
+    decomposition are refused.
+
     Args:
         model: A regression model, which is left as it is.
         x: One row or a table, oldest first. For a `NARX`, it is u, or None if that has no inputs.

@@ -107,6 +107,14 @@ class _Estimator(BaseEstimator):
 class DBNRegressor(RegressorMixin, _Estimator):
     """A deep belief network, or any other learner, for one target or many.
 
+    On at most 5,000 rows, values of `hidden` share a compilation: one or two layers of up to 32
+    units are padded to (32, 32), and those of up to 64 to (64, 64). Deeper networks keep their
+    depth, and `model_` is not padded. Widths that you set in `config` each compile, and then fit
+    faster. With `config=jdbn.Impute()`, X may hold NaN.
+
+    Both estimators pass `check_estimator`, except `check_sample_weight_equivalence_on_dense_data`.
+    That asks a weight of two to equal a repeated row, but validation rows are drawn at random.
+
     Args:
         hidden: The layers' widths, in place of those of `config`.
         config: Any learner of a table; by default, `jdbn.DBN()`.

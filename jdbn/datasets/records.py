@@ -21,6 +21,9 @@ def silverbox(test: str = "multisine") -> Split:
 
     The training record is the first three quarters of the multisine experiment.
 
+    Training takes samples [40650:105712] of the file. The multisine test is [105712:127400], and
+    the arrow [100:40575].
+
     Args:
         test: The test record. "multisine" is the last quarter of that experiment. "arrow" is noise
             of growing amplitude, and "arrow_within_range" its first 32,000 steps, before the
@@ -62,6 +65,8 @@ def tanks() -> Split:
 def wiener_hammerstein() -> Split:
     """The Wiener-Hammerstein benchmark: a diode circuit between two linear filters.
 
+    Training takes samples [5200:105200] of the file, and the test [105200:184000].
+
     Returns:
         A `Split` of input and output voltages: 100,000 training steps, then 78,800 test steps.
 
@@ -101,6 +106,8 @@ def ced() -> Split:
 
     Each array holds two records, as (records, steps, 1), which `jdbn.fit` reads as several records.
     Record i of the test continues record i of the training set.
+
+    No licence was found for this data.
 
     Returns:
         A `Split` of input and output voltages: 400 training steps a record, then 100 test steps.

@@ -61,6 +61,9 @@ def phosphorus() -> Series:
 
     The source names neither the plant nor the year, so `time` uses 2001 as a placeholder.
 
+    It comes from a Chinese plant through a student project (Apache-2.0), and its origin is
+    unverified.
+
     Returns:
         A `Series` of 365 days, with 11 inputs measured in the influent and the process.
 
@@ -72,6 +75,8 @@ def phosphorus() -> Series:
 
 def ammonia() -> Series:
     """Daily ammonia nitrogen in the effluent of the same plant as `phosphorus`.
+
+    It has the same source and licence (Apache-2.0).
 
     Returns:
         A `Series` of 365 days, with the same 11 inputs.
@@ -99,6 +104,8 @@ def co2() -> Series:
 def wind() -> Series:
     """Daily mean wind speed in Dublin, in knots.
 
+    The file comes from the R package gstat.
+
     Returns:
         A `Series` of 6574 days, whose inputs are the speeds at 11 other Irish stations.
 
@@ -116,6 +123,8 @@ def wind() -> Series:
 
 def pm25_beijing() -> Series:
     """Hourly PM2.5 concentration in Beijing.
+
+    The file comes from the UCI repository.
 
     Returns:
         A `Series` of 43,824 hours, with 6 weather inputs and 4 one-hot wind directions.
@@ -135,6 +144,8 @@ def pm25_beijing() -> Series:
 
 def pm25_hangzhou() -> Series:
     """Daily PM2.5 concentration in Hangzhou.
+
+    The author of the repository that hosts it scraped the data, and states no licence.
 
     Returns:
         A `Series` of 1878 days, whose inputs are five other pollutants.
@@ -167,6 +178,8 @@ def debutanizer() -> Series:
 
 def cats() -> Gaps:
     """The CATS competition's artificial series, with five gaps to fill in.
+
+    The files come from the R package TSPred.
 
     Returns:
         `Gaps` with 5000 values, of which the last 20 of each 1000 are hidden. The very last hidden

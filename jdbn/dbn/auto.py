@@ -36,6 +36,11 @@ class AutoCD(CD):
     RBM takes about 3,000 steps of centred CD with momentum, a falling rate and a sparsity target.
     Setting any field, as by `dataclasses.replace`, gives a plain `CD`, which is used as it is.
 
+    That long schedule has batches of 128 rows, 2 to 100 epochs, a momentum of 0.9 and weight decay,
+    and with labels `discriminative=8`. Hidden units other than `Bernoulli` get only its epochs. It
+    pays for images in wide layers, with `visible=Bernoulli()`. The rows of a series that have no
+    target do not turn it on.
+
     >>> AutoCD().epochs, AutoCD(epochs=5)
     (2, CD(epochs=5))
     """

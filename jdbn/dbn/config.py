@@ -72,6 +72,26 @@ class DBN(Learner):
     hidden layers are pre-trained without labels, and then all are fine-tuned. Qiao, Wang, Li and
     Li, "A deep belief network with PLSR for nonlinear system modeling" (2018).
 
+    Inputs are scaled by their median and their 5 to 95 % range, and targets by their median and
+    their spread about it. Repeated rows are merged into one with their total weight, except rows of
+    a few discrete values, which agree by chance.
+
+    Each RBM is trained on standardised inputs, and the standardisation is then folded into its
+    weights. Without that, and with small first weights, the upper features of real-valued data
+    become nearly constant.
+
+    The gate makes each output `linear + share · (network - linear)`, with the share of least
+    held-out loss. The share is zero unless twice the log likelihood ratio to the linear model
+    exceeds 5, and one unless it beats the whole network by 2. With more inputs than rows, it asks
+    three times the evidence. The fit is repeated on up to six disjoint folds, until 40 effective
+    rows have been held out, or 15 if the verdict is beyond doubt. A row counts by its share of the
+    linear model's loss, so rare events and heavy weights call for more folds. The network that
+    gained most on its own fold is kept.
+
+    With `robust`, a lone far input is still trained on if the target of its row stands out too.
+    `model.box` keeps each input's range, and the first layer sees `3 asinh(z / 3)` of the scaled
+    inputs z, which shortens long tails.
+
     Attributes:
         hidden: The layers' widths, from the bottom up.
         pretrain: How each RBM is trained, or None for a random start. The default, `AutoCD`, is

@@ -30,6 +30,14 @@ def train_stack(
 
     Hinton, Osindero and Teh, "A Fast Learning Algorithm for Deep Belief Nets" (2006).
 
+    With `labels`, each higher RBM models the states of the layer below, so Gaussian data gets
+    binary layers above it. A label that is no class raises `ValueError`, or if it is traced sets
+    `info.ok` false.
+
+    In a process that is pinned to one core, glibc 2.36 fragments its heap under the
+    `discriminative` term, by 1 to 2 MB a step with 2,000 hidden units. To avoid that, start Python
+    with `GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0`.
+
     Args:
         key: A JAX random key.
         v: Rows of visible states. Bounded units see them as they are, and others standardised.

@@ -26,6 +26,14 @@ def emd(x: Table, modes: int = 7, sifts: int = 10, *, chunk: int | None = None) 
     Huang et al., "The Empirical Mode Decomposition and the Hilbert Spectrum for Nonlinear and
     Non-Stationary Time Series Analysis" (1998).
 
+    An envelope is the natural cubic spline through the maxima, or the minima. A flat top is one
+    maximum, at its middle. At each end the upper envelope equals the nearest maximum, or the signal
+    if that is higher, and the lower one likewise. On a steep trend this biases the last cycle.
+
+    Prefer a batch to `jax.vmap`, since a batch is sifted a `chunk` at a time. Lengths in one size
+    class share a compilation, but a new number of signals does not. NaN or infinity raises
+    `ValueError`; under a transformation, that signal alone gets NaN parts and a count of 0.
+
     Args:
         x: Signals, (..., samples), with time on the last axis.
         modes: The largest number of modes to extract.
@@ -103,6 +111,9 @@ def meemd(
     The trials add white noise in pairs of opposite sign. Their mean modes are kept, fastest first,
     while their permutation entropy is above `threshold`. Plain EMD of the remainder gives the
     other modes. The method is that of Zheng, Cheng and Yang (2013).
+
+    Entropy cannot exceed `log(samples - order + 1) / log(order!)`. Below 57 samples it never passes
+    the default threshold, and the result is plain EMD unless you lower `order`.
 
     Args:
         key: A JAX random key.

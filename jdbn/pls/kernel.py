@@ -60,6 +60,10 @@ def fit(
 
     Reference: Dayal and MacGregor (1997), "Improved PLS algorithms".
 
+    With `scale=True`, variances divide by the total weight n, and not by n - 1. A constant column
+    gets a zero coefficient. Padding to a size class copies the table, so one of over 2²² entries is
+    left as it is, and compiles for each length.
+
     Args:
         x: The inputs, (rows, features).
         y: The targets, (rows, targets) or (rows,).

@@ -69,6 +69,20 @@ class RBF(Learner):
     and one width, and solves `(Φ + ridge / row weights) w = y - mean`. Poggio and Girosi, "Networks
     for Approximation and Learning" (1990).
 
+    For each width, the generalised network takes time rows · centres², and the regularised one
+    rows³. All the ridges share one eigendecomposition, and a ridge below its rounding error is
+    raised to it. Over 8,192 centres, or 2³⁰ for rows · centres, are refused. Validation rows that
+    `fit` split off rejoin for the last solve.
+
+    The loss is plain least squares, which does not leave out wild targets. Classes are fitted as
+    one-hot targets, and calibrated on the validation rows. In float32, rounding limits the accuracy
+    on clean data whose inputs are strongly correlated, such as the lags of a smooth series.
+    `InverseMultiquadric` loses less precision there than a wide Gaussian.
+
+    Each of the `rounds` moves every input by one standard deviation about 128 training rows. It
+    then multiplies that input by the square root of the outputs' change, relative to the largest
+    such change. `model.inputs.scale` holds the result.
+
     Attributes:
         centres: How many centres, or None for the regularised network.
         basis: `GaussianBasis()`, `ReflectedSigmoid()`, `InverseMultiquadric()` or your own.

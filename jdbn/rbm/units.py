@@ -230,6 +230,8 @@ class Rectified:
 
     Nair and Hinton, "Rectified Linear Units Improve Restricted Boltzmann Machines" (2010).
 
+    They never saturate, so before CD a `DBN` caps their initial weights at the scale of `Glorot()`.
+
     >>> Rectified().mean(jnp.array([-1.0, 2.0])).tolist()
     [0.0, 2.0]
     """

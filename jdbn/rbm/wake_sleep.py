@@ -59,6 +59,8 @@ def up_down(
 
     Hinton, Osindero and Teh, "A Fast Learning Algorithm for Deep Belief Nets" (2006).
 
+    For `Rectified` layers, a rate of 0.01 or less is lowered to 0.001.
+
     Args:
         key: A JAX random key.
         model: The stack of `jdbn.train_stack`, or of an earlier call.

@@ -63,8 +63,14 @@ class SearchInfo(Info):
 class Search(Wrapper):
     """The base of the searches. Each is a learner that returns an ordinary, unpadded model.
 
+    No structure is scored twice. A candidate that fails scores infinity, and if all do, `fit`
+    raises `FitError`. The finalists and the config's own structure meet on 8 new splits, or on as
+    few as 4 if those hold out over 6,000 rows in all. The config's structure is kept unless another
+    beats it by two standard errors, or it lies outside the bounds. With `validation=False`, a sixth
+    of the rows ranks the candidates, and the winner is fitted on every row.
+
     Attributes:
-        config: Config learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
+        config: A learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
         width: The least and the most units in a layer. Every candidate is padded to the most.
         depth: The least and the most hidden layers, as far as the learner can have them.
         budget: The most structures to try.

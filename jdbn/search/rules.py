@@ -33,6 +33,9 @@ class WidthRule(Protocol):
 class ReconstructionError:
     """Choose the first depth whose top RBM reconstructs its input well enough, or else the deepest.
 
+    This needs RBMs that reconstruct well. After the two epochs of CD in `DBN()`, the error mostly
+    reflects the initial weights.
+
     Attributes:
         bound: The largest acceptable reconstruction error, a mean square over the RBM's visible
             units. With Gaussian visible units it is measured on standardised inputs.

@@ -76,6 +76,10 @@ def step(
 
     Repeated calls give `simulate`, or with `y`, `one_step`.
 
+    A `NARX` whose `fallback` is one uses the learner for a step with a measurement. With none it
+    uses the linear model, as `linearise` does. NaN in `u_now` gives NaN wherever it is read. Under
+    a transformation, categorical inputs must already be encoded.
+
     Args:
         model: A model of a series, or an ensemble of them.
         state: From `start`, or from the last `step`.

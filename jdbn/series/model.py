@@ -19,6 +19,9 @@ class SeriesModel(Protocol):
 
     A table may be padded with a gap at its end, which must not change the rows before it.
 
+    `schema` and `outputs` may be fields that hold `record.schema` and `record.outputs`. Only a
+    `horizon` and `forecast_interval` need `in_windows`.
+
     >>> import jdbn
     >>> y = 0.9 ** np.arange(100)
     >>> model, _ = jdbn.fit(jax.random.key(0), None, y, jdbn.NARX(jdbn.RBF(), y_lags=1))

@@ -35,6 +35,16 @@ class FrozenPLSR:
     fit the validation rows best. It needs a few hundred features, as `recipes.plsr_dbn` has. Qiao,
     Wang, Li and Li, "A deep belief network with PLSR for nonlinear system modeling" (2018).
 
+    In a regression with under 40 validation rows, more components must win clearly. Validation rows
+    are never trained on. Classes are fitted as one-hot targets, and their temperature is calibrated
+    on the validation rows. With another loss, the outputs are fitted by least squares and then
+    shifted to the least validation loss.
+
+    `refits` and `rounds` are this library's additions. A round moves each input by a typical
+    standard deviation about 128 training rows, and records how the outputs change. The eigenvectors
+    of the Gram matrix of those changes are directions among the inputs. The first layer's weights
+    are shrunk along each by the square root of its change, relative to the largest.
+
     Attributes:
         components: The most components for the output layer.
         lower_components: The most for each lower layer's PLS model, whose responses are its frozen
@@ -45,8 +55,8 @@ class FrozenPLSR:
             a row for being clearly right, toward logistic regression. The paper has none.
         rounds: The most times that the first layer is shrunk along the directions of the inputs
             that move the outputs least, and the output layer fitted again. It stops at the first
-            round that does not lower the validation loss. With over 1,024 inputs there are none, as
-            in the paper.
+            round that does not lower the validation loss. With over 1,024 inputs there are none.
+            The paper has none.
 
     >>> import jdbn
     >>> jdbn.DBN(hidden=(64, 200), finetune=FrozenPLSR(components=150, rounds=3))

@@ -32,6 +32,9 @@ class LM:
     Each step solves `(Jᵀ W J + (penalty + damping) I) Δ = Jᵀ W e - penalty · w`. MacKay, "Bayesian
     Interpolation" (1992), gives the rule for the penalty.
 
+    That rule changes the penalty by at most a factor of two a step, since unbounded it can run away
+    and flatten the network.
+
     Attributes:
         steps: The most steps before the best one is chosen.
         penalty: The first cost of the squared weights, in scaled units.

@@ -39,6 +39,24 @@ class PLSR:
     `FrozenPLSR`, it uses derivatives. The whitening is that of Martens and Grosse, "Optimizing
     Neural Networks with Kronecker-factored Approximate Curvature" (2015).
 
+    It is this library's extension of the PLSR-DBN paper. One step:
+
+    1. Moves ahead by 0.8 of the last step, and linearises the network there.
+    2. Whitens each layer's `A` and `S` by their own small Gram matrices.
+    3. Regresses the residual on all layers' predictors together, by damped PLS.
+    4. Tries the result whole and at 0.4 of its length, and keeps neither unless the objective
+       falls.
+
+    The objective is the loss plus a weight penalty. The penalty is held down in the first 20 steps,
+    so that a hard curve can leave the linear start. An input's share of it falls as the first layer
+    uses that input more, so idle inputs drop out. From the third hidden layer up it pulls toward
+    the pre-trained weights, since a deep stack of small weights passes no signal. On a noisy series
+    it is up to five times as strong. If the `DBN` is `robust`, each output is weighted by the
+    inverse of its own error, up to a thousandfold, so that a noisy one does not drown a clean one.
+
+    A classifier takes at least 20 steps. Validation rows that `fit` split off join up to 10 last
+    steps.
+
     Attributes:
         sweeps: The most steps, each over all the layers, before the best one is chosen.
         components: The most PLS components in a step.

@@ -70,9 +70,24 @@ class Blend(Learner):
     the out-of-fold predictions, as in Caruana, Niculescu-Mizil, Crew and Ksikes, "Ensemble
     Selection from Libraries of Models" (2004). Gaps in x are filled as by `Impute`.
 
+    The default learners are:
+
+    - `Linear`, for noisy or few rows.
+    - A `DBN` with no gate, for smooth functions.
+    - Two DBNs on 8 bins and on finer ones, tuned by `Backprop` to the end, for steps and kinks.
+      Each fold's model overfits, and their mean does not.
+    - A DBN on the finer bins, stopped early, for the same on noisy rows.
+    - An `RBF` with 128 centres, or 384 for classes, for local structure.
+    - For classes, 400 pre-trained units under `FrozenPLSR`, for images and other inputs that share
+      a scale.
+
+    The finer bins are 16 for each input, or up to 64 if there are under 8 inputs. A wide table gets
+    256 in all, and none beyond 85 inputs. The first learner's `loss` chooses the weights, and
+    classifiers average their probabilities. `model.model.parts` holds an ensemble for each learner.
+    A blend of over 511 inputs has no `novelty`.
+
     Attributes:
-        configs: Learners of a table. By default they are `Linear`, DBNs on raw and on binned
-            inputs, and an RBF network.
+        configs: Learners of a table, or None for those above.
         folds: How many folds.
         classes: The number of classes, labelled from zero, or None for regression.
         workers: The threads on a CPU; by default, as many as its cores and memory allow.

@@ -126,6 +126,11 @@ class SweepResult:
         rows as well as of seeds. Without them, and for the result of `evaluate`, it covers seeds
         alone: it does not say that the difference would hold on other rows.
 
+        For S seeds and K folds, the variance of the mean difference is
+        `s²_seeds / S + (1 / K + 1 / (K - 1)) s²_folds`, with Satterthwaite's degrees of freedom.
+        Each s² is the sample variance after averaging over the other axis, and an axis of length
+        one adds no term.
+
         Args:
             baseline: A config's name or position.
             scores: One metric, as for `table`; by default, the sweep's own.
@@ -153,6 +158,11 @@ class SweepResult:
         digits: int = 3,
     ) -> str:
         """Summarise each config in a row. Failed members count as infinite, and are counted.
+
+        A time marked † is of a config that shared a program or a batch with others: sweep with
+        `separate=True` for its own. One marked ‡ is of a learner such as a search, and includes any
+        compilation. In LaTeX, names are escaped and the notes are comments. A metric that is a
+        function gets no row weights.
 
         Args:
             scores: A metric, or a dict that names several. Each is None for the sweep's own scores,

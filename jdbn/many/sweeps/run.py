@@ -65,6 +65,10 @@ def sweep(
 
     No member sees the held-out rows: each splits its own stopping rows off the rest.
 
+    If any config of a series has a `horizon`, all are ranked by free runs of the longest. A
+    checkpoint keeps each member's time, so `seconds` covers a resumed sweep whole, and
+    `run_seconds` only the latest call.
+
     Args:
         key: A JAX random key.
         x: As for `fit`.

@@ -90,6 +90,19 @@ class Identify(SeriesLearner):
     ranked by their free runs on the end of the record, or with no inputs by their forecasts. Each
     kind compiles once. It runs on the host, so `jit` and `vmap` cannot transform it.
 
+    A delay may reach 64 steps, or a quarter of the record. The candidates have 2, 3, 4 and 6
+    states, or 2, 4, 8 and the estimated number of lags. Each output beyond two adds a state, and
+    sizes that the record cannot support are left out. The winner is also trained on the end of the
+    record, but never on validation rows that you name.
+
+    - Up to 2,048 rows, each `StateSpace` is tried with three penalties. If one wins, the model is
+      the interquartile mean of those within twice its error, which `info.chosen` marks.
+    - Over 2,048 rows, if a `StateSpace` wins, the one with the fewest states within two standard
+      errors of it is taken.
+    - Over 32,768 rows, the candidates see the last 16,384, and the winner is fitted again on all.
+
+    A plant's model starts from at most 10 values of y, plus the longest delay if that is over 3.
+
     Attributes:
         horizon: The length of the free runs. By default it is that of `StateSpace`.
         bounds: `(low, high)`, within which every prediction is clipped, as for `NARX`.

@@ -72,6 +72,26 @@ class NARX(SeriesLearner, Wrapper):
     arrays is several records. Narendra and Parthasarathy, "Identification and Control of Dynamical
     Systems Using Neural Networks" (1990).
 
+    The learner sees the lags of y, latest first, and then those of u, with names such as `y[t-1]`.
+    Rows that lack only their target feed scaling and pre-training. `init=` takes a model of the
+    same lags. The learner is fitted without the `bounds`, but training with a `horizon` runs within
+    them.
+
+    The model also keeps the linear model of its lags. That takes over once all the lags of y lie a
+    twentieth of y's range outside that range, unless the learner beats it whatever the level. It
+    also makes the free runs if the learner's are over 1.25 times as far off: see `model.fallback`.
+    With several outputs, a fifth of that error comes from runs that start each output from a
+    different time, which exposes false attractors. Where the linear model fails too, as on a
+    chaotic series, the learner is kept. A decomposition is not tried on free runs.
+
+    With a `horizon`, `free_run` tunes a DBN, an RBF network's output layer, or each member of an
+    `Ensemble`. Three things differ from `LM` on a table:
+
+    - Inputs are whitened, since lags are nearly collinear.
+    - The linear skip path is held firmly, since only it can make a run diverge.
+    - The evidence counts correlated errors as fewer. On one short record this errs toward a simple
+      model: choose a fixed penalty by cross-validation instead.
+
     Attributes:
         config: The learner of f.
         y_lags: How many past values of y it reads, or which: `(1, 2, 24)`. With none, it is a soft

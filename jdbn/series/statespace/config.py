@@ -67,6 +67,18 @@ class StateSpace(SeriesLearner):
     `jdbn.fit(key, u, y, config)`, where u may be None. NaN marks a gap, and a list of arrays is
     several records.
 
+    The subspace fit tries seven views of the past and every order, and free runs choose. A pole
+    that cannot be told from one becomes an exact integrator, whose level the network does not read.
+    Twenty rounds of Levenberg-Marquardt then tune the linear model, everything on runs that grow to
+    the horizon, and the Kalman gain one step ahead. The round with the least error on the last
+    sixth of the record is kept, and two more rounds train on that sixth too. A step's time is
+    linear in the rows, and its memory does not depend on the horizon.
+
+    It takes up to 64 states, and needs `10 · (states + 1)` rows. The filter reads up to the last
+    256 rows of the past, and starts anew after a gap in u. `one_step` runs it over the whole record
+    with no smoothing, and `series.step` corrects with the fixed gain that it approaches. `bounds`
+    do not act on the state.
+
     Attributes:
         states: The length of x.
         hidden: The widths of the DBN's layers. With `()` the model is linear.
