@@ -5,6 +5,7 @@ and on the site. The reference pages are written from the modules' public names 
 """
 
 import inspect
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -96,6 +97,20 @@ def write_reference(app: Any) -> None:
         (REFERENCE / f"{name}.rst").write_text("\n\n".join(page) + "\n", encoding="utf-8")
 
 
+def as_rst(app: Any, kind: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
+    """Adapt a docstring, which is written for `help`, before napoleon reads it."""
+    text = "\n".join(lines)
+    text = re.sub(r"(?m)^(\S.*\n\n)(?=    \S)", r"\1.. code-block:: text\n\n", text)  # an equation
+    # Napoleon would take the words before a colon for a type, in both of these.
+    text = re.sub(r"(?m)^Returns:$", ":returns:", text)
+    lines[:] = (f": {text}" if kind == "property" and text else text).split("\n")
+
+
+def is_foreign(app: Any, kind: str, name: str, *_: Any) -> bool | None:
+    """Skip the methods that scikit-learn adds to an estimator."""
+    return name.endswith("_request") or None
+
+
 def toctree(entries: list[str], *options: str) -> str:
     lines = [":glob:", ":maxdepth: 1", *options, "", *entries]
     return "\n```{toctree}\n" + "\n".join(lines) + "\n```\n"
@@ -122,5 +137,7 @@ def add_index(app: Any, error: Exception | None) -> None:
 
 def setup(app: Any) -> None:
     app.connect("builder-inited", write_reference)
+    app.connect("autodoc-process-docstring", as_rst, priority=100)
+    app.connect("autodoc-skip-member", is_foreign)
     app.connect("source-read", add_navigation)
     app.connect("build-finished", add_index)
