@@ -26,7 +26,7 @@ def reloaded(model, folder):
 @pytest.mark.parametrize("name", TABLES)
 @pytest.mark.slow
 def test_fits_saves_and_beats_a_linear_model_by_a_third_on_friedman(name, tmp_path):
-    x, y = make_friedman1(1000, noise=1, random_state=0)
+    x, y = make_friedman1(800, noise=1, random_state=0)
     x_test, y_test = make_friedman1(1000, noise=1, random_state=1)
     config = getattr(recipes, name)()
     if isinstance(config, jdbn.search.Search):

@@ -64,7 +64,7 @@ class Search(Wrapper):
     """The base of the searches. Each is a learner that returns an ordinary, unpadded model.
 
     Attributes:
-        config: Config learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
+        config: Any learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
         width: The least and the most units in a layer. Every candidate is padded to the most.
         depth: The least and the most hidden layers, as far as the learner can have them.
         budget: The most structures to try.

@@ -24,9 +24,10 @@ from jdbn.many.sweeps.paired import paired_test
 from jdbn.search.trials import Bounds, Structure
 
 _DEEPEST = 32  # compilation grows with the depth
-# The finalists meet again on new splits, until so many rows have been held out. On a noisy table,
+# The finalists are tested again on new splits, until so many rows have been held out. On a noisy table,
 # errors on fewer differ more by the split and the seed than by the structure.
-_REMATCH_ROWS, _SPLITS = 6000, (4, 8)
+_RETEST_ROWS, _SPLITS = 6000, (4, 8)
+_FINAL = -1  # the last set of held rows. It is empty, so the final fit needs no program of its own
 _CLEARLY = 2.0  # standard errors of the paired differences, by which the start must be beaten
 _OFFSET = 0.1  # of the start's mean error, added before the log: a classifier may make no error
 
@@ -60,15 +61,11 @@ class Trainer:
         self._named = fraction is None and bool(data.validation.any())
         self._fraction = VALIDATION if fraction is None else float(fraction)
         ranking = _ranking_rows(random.fold(key, -2), data)
-        self._splits = int(
-            np.clip(ceil_div(_REMATCH_ROWS, int(np.count_nonzero(ranking))), *_SPLITS)
-        )
+        needed = ceil_div(_RETEST_ROWS, int(np.count_nonzero(ranking)))
+        self._splits = 0 if self._named else int(np.clip(needed, *_SPLITS))
         unsplit = replace(data, weights=data.refit_weights, validation=0 * ranking)
-        rematch = (_ranking_rows(random.fold(key, -3 - n), unsplit) for n in range(_SPLITS[1]))
-        # The last set of held rows is empty, so that the final fit runs the candidates' program.
-        held = np.stack(
-            [ranking, *([ranking] * _SPLITS[1] if self._named else rematch), 0 * ranking]
-        )
+        retests = [_ranking_rows(random.fold(key, -3 - n), unsplit) for n in range(self._splits)]
+        held = np.stack([ranking, *retests, 0 * ranking])
         self._learner, self._key, self._seeds = learner, key, seeds
         self._shared = replace(data, validation_fraction=self._fraction), held
         # Every generation is stacked with both extremes, and so is padded alike.
@@ -99,23 +96,23 @@ class Trainer:
             return failed._replace(model=jax.tree.map(_as_nan, failed.model), error=np.inf)
         if self._named:
             return self._fits[finalists[0]].unpadded()
-        winner = self._rematch(finalists, start)
-        (final,) = self._run([winner], [self._key], [-1])
+        winner = self._retested(finalists, start)
+        (final,) = self._run([winner], [self._key], [_FINAL])
         final = final._replace(error=float(final.info.score))
         return (
             final if final.info.ok and np.isfinite(final.error) else self._fits[winner]
         ).unpadded()
 
-    def _rematch(self, finalists: list[Structure], start: Structure) -> Structure:
+    def _retested(self, finalists: list[Structure], start: Structure) -> Structure:
         """The winner on new splits and seeds, where the luck that made a finalist does not last."""
-        defends = start in self._fits and np.isfinite(self._fits[start].error)
-        entrants = list(dict.fromkeys([start] * int(defends) + finalists))
-        if len(entrants) == 1:
-            return entrants[0]
+        has_start = start in self._fits and np.isfinite(self._fits[start].error)
+        compared = list(dict.fromkeys([start] * int(has_start) + finalists))
+        if len(compared) == 1:
+            return compared[0]
         splits = range(1, 1 + self._splits)
-        fits = self._run(entrants, self._keys(self._seeds, len(splits)), splits)
-        errors = np.reshape([fit.error for fit in fits], (len(entrants), -1))
-        return entrants[winner_of(errors) if defends else errors.mean(1).argmin()]
+        fits = self._run(compared, self._keys(self._seeds, len(splits)), splits)
+        errors = np.reshape([fit.error for fit in fits], (len(compared), -1))
+        return compared[winner_of(errors) if has_start else errors.mean(1).argmin()]
 
     def _keys(self, first: int, count: int) -> list[Array]:
         return [random.fold(random.fold(self._key, -1), first + seed) for seed in range(count)]
@@ -169,7 +166,7 @@ def _fit(member: tuple[Learner, Array, int], data: Data, held: Values) -> tuple[
         random.fold(key, -2), running.without(every, rows, data.validation_fraction)
     )
     weights, validation = select(
-        index < 0, (data.weights, data.validation), (own.weights, own.validation)
+        index == _FINAL, (data.weights, data.validation), (own.weights, own.validation)
     )
     model, info = running.run(key, config, replace(data, weights=weights, validation=validation))
     return model, info, running.held_out_error(config, model, info, data, rows)

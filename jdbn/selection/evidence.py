@@ -8,10 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.stats import rankdata
 
 from jdbn import random
 from jdbn.core.numerics import reciprocal
 from jdbn.selection.grids import pair_scores
+
+_TREND_SHARE = 0.1  # of the permutation test's false alarms, so that the second test adds few
 
 
 class Evidence(NamedTuple):
@@ -19,7 +22,8 @@ class Evidence(NamedTuple):
 
     Attributes:
         relevance: Each input's MIC with the target, or the highest over several targets, (inputs,).
-        significant: Whether it beat its MIC with every shuffle of the target, (inputs,).
+        significant: Whether it beat its MIC with every shuffle of the target, or shows a clear
+            trend, (inputs,).
         matrix: The MIC of each pair of inputs, (inputs, inputs).
     """
 
@@ -55,7 +59,9 @@ def gather(key: Array, x: Array, y: Array, used: Array, rows: int, shuffles: int
     scores = scores.at[tuple(pairs.T)].set(pair_scores(table, used, pairs).astype(x.dtype))
     scores = jnp.maximum(scores, scores.T)[:inputs]
     target_scores = scores[:, inputs:].reshape(inputs, shuffles + 1, -1)
-    return Evidence(target_scores[:, 0].max(1), _beats_shuffles(target_scores), scores[:, :inputs])
+    trend = _trend_chance(x, y, used) < _TREND_SHARE / (shuffles + 1)
+    significant = _beats_shuffles(target_scores) | trend
+    return Evidence(target_scores[:, 0].max(1), significant, scores[:, :inputs])
 
 
 def _beats_shuffles(target_scores: Array) -> Array:
@@ -68,3 +74,27 @@ def _beats_shuffles(target_scores: Array) -> Array:
     chex.assert_rank(target_scores, 3)
     relative = (target_scores * reciprocal(target_scores.mean(1, keepdims=True))).max(2)
     return relative[:, 0] > relative[:, 1:].max(1, initial=0)
+
+
+def _trend_chance(x: Array, y: Array, used: Array) -> Array:
+    """The p-value of a parabola through the ranks of each input and its closest target.
+
+    MIC spends its power on every shape, and so overlooks a weak smooth effect that this test finds.
+    """
+    inside, count = used[:, None], used.sum().astype(x.dtype)
+
+    def unit(columns: Array) -> Array:
+        centred = jnp.where(inside, columns - columns.mean(0, where=inside)[None], 0)
+        norms = jnp.linalg.norm(centred, axis=0, keepdims=True)
+        # Ranks differ by halves, so less is the rounding of a column with no slope or no bend.
+        return jnp.where(norms > 0.25, centred * reciprocal(norms), 0)
+
+    def ranks(columns: Array) -> Array:
+        return unit(rankdata(jnp.where(inside, columns, jnp.inf), axis=0).astype(x.dtype))
+
+    line, targets = ranks(x), ranks(y)
+    square = count * line**2
+    bend = unit(square - line * (line * square).sum(0, keepdims=True))
+    explained = ((line.T @ targets) ** 2 + (bend.T @ targets) ** 2).max(1)
+    # The tail of chi-squared with two degrees of freedom, and Bonferroni's factor for the targets.
+    return y.shape[1] * jnp.exp(-(count - 1) * explained / 2)

@@ -99,13 +99,14 @@ class ICSMVC(Wrapper):
     Only training rows are scored, and at least one input is kept.
 
     Attributes:
-        config: Config learner. It sees zeros in place of the dropped inputs.
+        config: Any learner. It sees zeros in place of the dropped inputs.
         rule: Which of the redundant inputs stay: the published `VertexCover()`, or `OneOfEach()`.
         relevance: The least MIC with the target that an input needs.
         redundancy: Two inputs are joined if their MIC is at least this share of the larger of
             their MICs with themselves, which is one unless they have heavy ties.
         shuffles: An input must also score higher with the target than with this many shuffles of
-            it, which a useless one does once in `shuffles + 1`. Zero turns the test off.
+            it, which a useless one does once in `shuffles + 1`. Zero turns the test off. MIC can
+            miss a weak smooth effect, so an input with a clear trend in ranks passes too.
         rows: The most training rows to score; they are drawn at random.
 
     >>> import jdbn

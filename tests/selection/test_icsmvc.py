@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2, rankdata
 
 import jdbn
-from jdbn.selection import ICSMVC, OneOfEach, mic_matrix
+from jdbn.selection import ICSMVC, OneOfEach, evidence, mic_matrix
 
 
 @jdbn.pytree
@@ -112,6 +113,24 @@ def test_a_useless_input_passes_about_once_in_ten():
     passed = [fit(np.column_stack([Y, x]))[1].relevant for x in noise]
     assert np.array(passed)[:, 0].all()
     assert 0.04 < np.array(passed)[:, 1:].mean() < 0.17
+
+
+def test_a_weak_slope_or_bend_is_kept():
+    for seed in range(10):
+        x = np.random.default_rng(seed).uniform(-1, 1, (120, 6))
+        relevant = fit(x, 1.5 * x[:, 0] + x[:, 1] + 2 * x[:, 2] ** 2)[1].relevant
+        assert relevant[:3].all()
+
+
+def test_the_trend_is_a_parabola_through_the_ranks_of_the_used_rows():
+    x = np.column_stack([A, NOISE.round(), NOISE > 0, 0 * A])
+    chance = jax.jit(evidence._trend_chance)(x, Y[:, None], ~HELD)
+    target = rankdata(Y[~HELD])
+    for column, found in zip(rankdata(x[~HELD], axis=0).T, chance, strict=True):
+        basis = np.vander(column / 100, 3)
+        fitted = basis @ np.linalg.lstsq(basis, target)[0]
+        expected = chi2.sf(99 * fitted.var() / target.var(), 2)
+        assert found == pytest.approx(expected, rel=1e-3)
 
 
 def test_further_training_keeps_the_columns():
