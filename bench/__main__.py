@@ -1,24 +1,17 @@
-"""Run one study, print its table and write it as JSON with the versions and hardware."""
+"""Run a study, print its table and keep it as JSON; or write the results page from such files."""
 
 import argparse
-import importlib
-import importlib.metadata
 import inspect
-import json
-import os
-import pkgutil
-import platform
-import re
-import sys
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from bench import studies
-from bench.harness import RESULTS, STUDIES, Row, Study, clock, seconds
+from bench import runs
+from bench.harness import RESULTS, STUDIES, Study, all_studies, clock, seconds
+from bench.report import page
+from bench.report.tables import markdown
 
 # These studies report no compile time, so they may use JAX's persistent cache.
 _CACHED = (
@@ -36,21 +29,17 @@ _CACHED = (
 
 def parser() -> argparse.ArgumentParser:
     """One sub-command a study, with a flag for each of its keyword arguments."""
-    for module in pkgutil.iter_modules(studies.__path__):
-        try:
-            importlib.import_module(f"{studies.__name__}.{module.name}")
-        except ModuleNotFoundError as error:
-            print(f"note: the {module.name} studies need {error.name}: skipped", file=sys.stderr)
     top = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     top.add_argument("--list", action="store_true", help="print the studies' names")
     top.add_argument("--check", nargs="*", help="run these studies, or all, with --quick")
+    top.add_argument("--report", action="store_true", help="write docs/results.md and its plots")
     commands = top.add_subparsers(dest="name")
-    for name, function in STUDIES.items():
+    for name, function in all_studies().items():
         protocol = inspect.getdoc(function) or ""
         summary = protocol.partition("\n")[0].replace("%", "%%")
         command = commands.add_parser(name, help=summary, description=protocol)
         command.add_argument("--quick", action="store_true", help="a small run, to check it works")
-        command.add_argument("--out", type=Path, default=RESULTS)
+        command.add_argument("--out", type=Path, default=RESULTS, help="the JSON's folder")
         for flag in list(inspect.signature(function).parameters.values())[1:]:
             many = isinstance(flag.default, tuple)
             command.add_argument(
@@ -63,26 +52,6 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def environment() -> dict[str, Any]:
-    """The hardware, and the version of every package that the study imported."""
-    owners = importlib.metadata.packages_distributions()
-    packages = sorted({owner for name in list(sys.modules) for owner in owners.get(name, ())})
-    return {
-        "platform": f"{platform.system()} {platform.machine()}",
-        "cores": os.cpu_count(),
-        "devices": [device.device_kind for device in jax.devices()],
-        "python": platform.python_version(),
-        "versions": {package: importlib.metadata.version(package) for package in packages},
-    }
-
-
-def markdown(rows: list[Row]) -> str:
-    """The rows as the table that the docs hold."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in rows)]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
 def changed(function: Study, flags: dict[str, Any]) -> list[str]:
     """The command line's words for the flags that differ from their defaults."""
     words, parameters = ["--quick"] * flags["quick"], inspect.signature(function).parameters
@@ -93,11 +62,24 @@ def changed(function: Study, flags: dict[str, Any]) -> list[str]:
     return words
 
 
+def report() -> None:
+    """Write the results page and its plots from the published runs."""
+    from bench.report import plots  # only this needs matplotlib
+
+    measured = runs.load(page.MEASURED)
+    text = page.render(page.TEMPLATE.read_text(encoding="utf-8"), measured, STUDIES)
+    page.PAGE.write_text(text, encoding="utf-8")
+    plots.draw(measured, page.PAGE.parent)
+
+
 def main() -> None:
     """Run the study named on the command line."""
     commands = parser()
     flags = vars(commands.parse_args())
     name, out = flags.pop("name"), flags.pop("out", None)
+    if flags.pop("report"):
+        report()
+        return
     if (checked := flags.pop("check")) is not None:
         for name in checked or STUDIES:
             rows, time = clock(lambda: list(STUDIES[name](quick=True)))  # noqa: B023
@@ -108,14 +90,11 @@ def main() -> None:
         return
     cached = STUDIES[name].__module__.rpartition(".")[2] in _CACHED
     jax.config.update("jax_compilation_cache_dir", str(RESULTS / "compiled") if cached else None)
-    given = changed(STUDIES[name], flags)
-    path = out / f"{'-'.join(re.findall(r'[\w.]+', ' '.join([name, *given])))}.json"
-    report = {"study": name, "arguments": given, "date": str(date.today()), "rows": []}
-    out.mkdir(parents=True, exist_ok=True)
+    given, rows = changed(STUDIES[name], flags), []
     for row in STUDIES[name](**flags):  # a study may take an hour, so each row is kept at once
-        report["rows"].append(row)
-        path.write_text(json.dumps(report | environment(), indent=1, default=float) + "\n")
-    print(markdown(report["rows"]))
+        rows.append(row)
+        runs.Run.here(name, given, rows).save(out)
+    print(markdown(rows))
 
 
 if __name__ == "__main__":

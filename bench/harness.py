@@ -1,6 +1,7 @@
 """What every study shares: the registry, timing, and summaries over seeds."""
 
 import importlib.util
+import pkgutil
 import resource
 import statistics
 import sys
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
+
+from bench import studies
 
 Row = dict[str, Any]
 Study = Callable[..., Iterable[Row]]
@@ -27,6 +30,16 @@ def study(function: Study) -> Study:
     """
     STUDIES[function.__name__] = function
     return function
+
+
+def all_studies() -> dict[str, Study]:
+    """Import the studies, and return them by name. Those that lack a package are skipped."""
+    for module in pkgutil.iter_modules(studies.__path__):
+        try:
+            importlib.import_module(f"{studies.__name__}.{module.name}")
+        except ModuleNotFoundError as error:
+            print(f"note: the {module.name} studies need {error.name}: skipped", file=sys.stderr)
+    return STUDIES
 
 
 def installed(peer: str) -> bool:

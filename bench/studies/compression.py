@@ -107,7 +107,12 @@ def report(name: str, image: np.ndarray, trips: list[tuple[np.ndarray, int]]) ->
 
 @study
 def compression(quick: bool) -> Iterator[Row]:
-    """Compress scikit-image's `camera` in 4x4 blocks to two codes of 6 bits, over 5 seeds."""
+    """Compress scikit-image's `camera` in 4x4 blocks to two codes of 6 bits, over 5 seeds.
+
+    The codes are turned to their principal axes and written with the decoder, and the image is
+    rebuilt from that file alone. PCA uses the same format. JPEG has the highest quality that fits
+    in the same size.
+    """
     if not installed("skimage"):
         return
     from skimage.data import camera

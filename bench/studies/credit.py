@@ -92,9 +92,11 @@ def compare(split: Split, quick: bool) -> Iterator[Row]:
 
 @study
 def credit(quick: bool) -> Iterator[Row]:
-    """Mean test accuracy and AUC over 20 seeds; 350 good and 150 bad rows train, 500 test.
+    """Mean test accuracy and AUC on German credit over 20 seeds; 500 rows train, and 500 test.
 
-    Backpropagation's settings and encoding are chosen by cross-validation on the training rows.
+    `Backprop` trains one layer of 16 from a random start. Its settings and its encoding are chosen
+    by log loss over three repeats of five folds of the training rows. An ordinal code numbers a
+    category's levels in one column.
     """
     split = jdbn.datasets.credit()
     coded = split._replace(x_train=ordinal(split.x_train), x_test=ordinal(split.x_test))

@@ -68,8 +68,11 @@ def few_labels(
 ) -> Iterator[Row]:
     """Test error with few labels, from the same network with and without pre-training.
 
-    MNIST keeps each of `counts` labels, over `seeds` seeds. The debutanizer keeps 5 % of its
-    labels, over 20 seeds.
+    Each seed picks the training rows that keep their labels, and the rest go to `fit` as
+    `unlabelled`. On MNIST, by default over 3 seeds, a 784-500-500 network of `Bernoulli` units
+    takes 1,500 untuned steps of `Backprop` with dropout. On the debutanizer, over 20 seeds, `DBN()`
+    is a soft sensor with no lags: the first half trains, with 5 % of its labels, and the second
+    half tests.
     """
     yield from mnist_rows(quick, 1 if quick else seeds, counts)
     yield debutanizer_row(1 if quick else 20)

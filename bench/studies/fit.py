@@ -19,8 +19,9 @@ KEY = jax.random.key(0)
 def fit(quick: bool, rows: int = 1000, hidden: tuple[int, ...] = (16, 16)) -> Iterator[Row]:
     """The default fit on the plant, beside scikit-learn's MLP on float64 and on float32 data.
 
-    Times are for one model. Errors are the median test RMSE of the models that were timed. For
-    other shapes, rows beyond 1,000 come from a second trajectory.
+    Warm times are for one model, and members of a sweep train on five sixths of the rows. Errors
+    are the median test RMSE of the models that were timed. Rows beyond 1,000 come from a second
+    trajectory.
     """
     x, y, x_test, y_test = jdbn.datasets.plant()
     more_x, more_y, _, _ = jdbn.datasets.plant(1)

@@ -32,9 +32,10 @@ def variants() -> dict[str, jdbn.DBN]:
 
 @study
 def frozen(quick: bool) -> Iterator[Row]:
-    """Held-out RMSE on the generated tables of the tuning study, over 5 seeds of the fit.
+    """Held-out RMSE of `plsr_dbn()` with one change, on the generated tables that it was tuned on.
 
-    Times are processor seconds for a fit and a prediction: the first call, and the median.
+    Each has 1,000 rows, and is fitted with 5 seeds. Times are processor seconds for a fit and a
+    prediction. A new gain or rate compiles nothing.
     """
     tested(0, jdbn.Linear(), generated()[0])  # so that no first call pays for starting JAX
     for name, config in list(variants().items())[: 1 if quick else None]:

@@ -1,8 +1,8 @@
 """Free-run simulation of measured systems, by each of our models and by the peers.
 
 Every study takes `--models`, to run only some rows, and `--peers`, two interpreters that have
-SysIdentPy and jax-sysid: `bench/sysid_peers.py` says how to make them. Settings were chosen on
-training rows alone.
+SysIdentPy and jax-sysid: `bench/sysid_peers.py` says how to make them. The results page lists the
+settings that were chosen after a test error was known.
 """
 
 from collections.abc import Callable, Iterator

@@ -100,7 +100,14 @@ PARTS = {"fine_tuned": fine_tuned, "generative": generative}
 def mnist(
     quick: bool, seeds: tuple[int, ...] = (0, 1, 2), parts: tuple[str, ...] = tuple(PARTS)
 ) -> Iterator[Row]:
-    """Test error after training on all 60,000 rows."""
+    """Test error of a 784-500-500-2000 network, trained on all 60,000 images with no distortions.
+
+    The fine-tuners share one stack, pre-trained by 5 epochs of centred persistent CD. `FrozenPLSR`
+    has 600 components. `Backprop` runs 100 epochs of AdamW with dropout. The associative memory has
+    the labels in its top RBM, with a `discriminative` term, and classifies by free energy. Each of
+    its RBMs takes 12 epochs of CD-1, and `up_down` then takes 15 in two rounds. Settings were
+    chosen with the last 10,000 training rows held out.
+    """
     data, errors = jdbn.datasets.mnist(), defaultdict(list)
     if quick:
         data, seeds = Split(data[0][:1000], data[1][:1000], *data[2:]), (0,)

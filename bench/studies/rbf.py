@@ -67,9 +67,10 @@ def measure(method: Any, split: Split, config: jdbn.RBF, quick: bool) -> tuple[A
 
 @study
 def rbf(quick: bool) -> Iterator[Row]:
-    """Time a fit and a prediction, with width and ridge searched and with them given.
+    """Time an RBF fit and a prediction, beside scikit-learn's `KMeans`, `rbf_kernel` and `Ridge`.
 
-    Test RMSE is over 5 seeds. The large table is Friedman's first function, with noise 1.
+    "Searched" tries 7 widths and 10 ridges. Test RMSE is over 5 seeds. The large table is
+    Friedman's first function, with noise 1.
     """
     x, y = make_friedman1(12_000, noise=1, random_state=0)
     tables = {

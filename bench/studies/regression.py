@@ -124,7 +124,10 @@ def concrete_ensemble(quick: bool) -> Iterator[Row]:
 
 @study
 def lm_seeds(quick: bool) -> Iterator[Row]:
-    """Test RMSE of `LM` over 50 seeds, with no gate. A fit no better than ridge has collapsed."""
+    """Test RMSE of `LM` over 50 seeds, with no gate.
+
+    A fit has collapsed if its error is above 0.9 times ridge's.
+    """
     method = ours(jdbn.DBN(finetune=jdbn.LM(), gate=False))
     splits = {"plant": datasets.plant(), "concrete, first split": datasets.concrete()}
     for name, split in list(splits.items())[: 1 if quick else None]:
@@ -141,9 +144,11 @@ def lm_seeds(quick: bool) -> Iterator[Row]:
 
 @study
 def ablation(quick: bool) -> Iterator[Row]:
-    """Each fine-tuner on one plain network, with and without pre-training: 5 seeds, warm times.
+    """Test RMSE of each fine-tuner over 5 seeds, from 10 epochs of CD and from a random start.
 
-    The plain network has no skip path, gate or taming, as in the PLSR-DBN paper.
+    All rows but the last use the PLSR-DBN paper's plain network: here two layers of 16, with
+    `skip`, `gate` and `robust` off. Concrete is its first split. Times are warm, for a fit and a
+    prediction.
     """
     plain = jdbn.recipes.bp_dbn(initial=jdbn.FanIn())
     tuners = {

@@ -57,7 +57,12 @@ TASKS = {  # the data for a seed, its classes, the budget of fits and the most l
 
 @study
 def search(quick: bool, data: tuple[str, ...] = tuple(TASKS), seeds: int = 10) -> Iterator[Row]:
-    """Test error of each search's chosen model, over seeds of the split and of the search."""
+    """Test error of each search's chosen model, over seeds of the split and of the search.
+
+    Every search wraps `DBN()`, and has a budget of 48 fits, or 12 on the digits, before the rematch
+    of its finalists. "Start kept" counts the seeds, by default of 10, in which it kept the
+    default's widths.
+    """
     for name in data[: 1 if quick else None]:
         load, classes, fits, depth = TASKS[name]
         default = jdbn.DBN(classes=classes, finetune=jdbn.PLSR(2) if quick else jdbn.PLSR())
@@ -107,7 +112,8 @@ def search_speed(
 ) -> Iterator[Row]:
     """100 candidates on concrete, against 100 trials of Optuna with scikit-learn's MLP.
 
-    Seed j uses standard split j. The first time includes compilation; the second repeats that run.
+    Both search the same widths and depths, and refit on all the rows. Seed j uses standard split j.
+    Errors are test RMSE. The first time includes compilation, and the warm one repeats that run.
     """
     budget = 3 if quick else 100
     methods = {"`Annealing()`": lambda seed, s: tested(seed, Annealing(budget=budget), s)[0]}

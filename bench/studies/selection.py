@@ -27,7 +27,8 @@ def problems(seed: int, rows: int) -> Iterator[tuple[str, np.ndarray, np.ndarray
 def selection(quick: bool) -> Iterator[Row]:
     """The default DBN with each rule and with no selection: 600 training rows, 1400 test rows.
 
-    Each cell is the median over 5 seeds of the test RMSE, and of the number of inputs kept.
+    Each cell is the median over 5 seeds of the test RMSE and, in brackets, of the inputs kept out
+    of 16. In the last two problems, each of the two inputs that matter has four copies.
     """
     configs = {"VertexCover": ICSMVC()}
     if not quick:

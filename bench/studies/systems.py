@@ -230,9 +230,14 @@ def comparison(name: str, control: str, tasks: tuple[str, ...], seeds: int) -> I
 def systems(quick: bool, names: tuple[str, ...] = tuple(SYSTEMS)) -> Iterator[Row]:
     """Test RMSE, or per cent wrong, of each recipe, its controls and `DBN()`, over 5 seeds.
 
-    A ratio is the recipe's error over the control's. At equal time, the quicker of the two is the
-    mean of as many fits as the slower has time for, up to 8. Sizes and processor times are medians
-    for the recipe, the control and the default.
+    The seed also picks the data or the split for the plant, concrete and the digits. Series are
+    predicted one step ahead on the last quarter of the calendar, and each gap of CATS from its left
+    side. A ratio is the recipe's error over the control's, as a geometric mean over paired seeds,
+    so below one the trick helps. Its p is from a paired t-test of the logarithms, with Holm's
+    adjustment over that pair's tasks; where the seed does not pick the data, it speaks of one test
+    set only. At equal time, the quicker of the two is the mean of as many fits as the slower has
+    time for, up to 8. Non-zero weights and warm processor seconds are medians for the recipe, the
+    control and the default.
     """
     if quick:
         yield from comparison("plsr_dbn", "bp_dbn", ("plant",), seeds=3)

@@ -78,6 +78,8 @@ def uci(
 
     Each figure is a mean over 20 splits, or over the first 5 for kin8nm and power, and then the
     median and range over the seeds. The time is the median for one fit and its predictions.
+    `Blend()` and `DBN()` have no setting changed. Boosting has 600 rounds at 0.08, with leaves of
+    5, and its conformal form holds out a sixth of the rows.
     """
     chosen = {name: METHODS[name] for name in methods if name != "realmlp" or installed("pytabkit")}
     if quick:

@@ -107,7 +107,11 @@ def measure(trainer: Any, settings: Any, split: Split, quick: bool) -> tuple[flo
 def trainers(quick: bool, tasks: tuple[int, ...] = (0, 1, 2)) -> Iterator[Row]:
     """Time to reach an RMSE on held-out training rows, with two tanh layers of 16 in float32.
 
-    The ratio is to the fastest peer that reaches it. Figures are medians over 5 seeds.
+    Each starts from random weights, with the fastest steps, batch size and rate that a search on
+    those rows found. jdbn's search was the finer, and also chose the momentum and the initial
+    scale. `LM` has no penalty, and `Backprop` uses `optax.nadam`. Figures are medians over 5 seeds
+    of a warm fit and a prediction, with one BLAS thread. The ratio is to the fastest peer that
+    reaches the error.
     """
     contenders = OURS | SKLEARN | (TORCH if not quick and installed("torch") else {})
     if quick:

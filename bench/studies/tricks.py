@@ -75,7 +75,12 @@ def cases() -> dict[str, tuple[Task, Any, Any]]:
 
 @study
 def tricks(quick: bool) -> Iterator[Row]:
-    """Test RMSE with and without each trick over 10 seeds, and a paired test of their ratio."""
+    """Test RMSE with and without each trick over 10 seeds, and a paired test of their ratio.
+
+    Each trick runs on a task built so that it should help. Those of pre-training get 60 labelled
+    rows around 5 noisy prototypes, and 16 frozen features. The last two get 400 rows of Friedman's
+    first function, with 30 inputs.
+    """
     for name, (task, *configs) in list(cases().items())[: 1 if quick else None]:
         seeds = range(2 if quick else SEEDS)
         own, control = np.array([[task(config, seed) for seed in seeds] for config in configs])
