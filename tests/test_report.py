@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+pytest.importorskip("bench", reason="the benchmarks are in a checkout, and not in the wheel")
+
 from bench import runs
 from bench.harness import all_studies
 from bench.report import page, plots

@@ -20,6 +20,7 @@ Curves = dict[str, list[tuple[float, float]]]
 
 _PEER = re.compile(r"MLP|scikit-learn|PyTorch|sysid")
 _COLOURS = {False: "#0072b2", True: "#d55e00"}  # by whether a method is a peer
+_LEAST_SPAN = 6  # the top of a y axis over its bottom
 _SECONDS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
 _SYSTEMS = {  # the title of each identification study, and the column of its error
     "wiener_hammerstein": ("Wiener-Hammerstein, mV", "test"),
@@ -97,7 +98,7 @@ def _curves(rows: list[Row], label: str, x: str, y: str) -> Curves:
 def _panels(titled: dict[str, Curves], x: str, y: str, height: float, columns: int = 3) -> Figure:
     """A log-log panel for each title. jdbn is blue, and its peers are orange."""
     names = dict.fromkeys(name for curves in titled.values() for name in curves)
-    markers = dict(zip(names, cycle("osD^vPX")))
+    markers = dict(zip(names, cycle("osD^vPX*")))
     figure = Figure(figsize=(3.2 * columns, height), layout="constrained")
     for place, (title, curves) in enumerate(titled.items(), 1):
         axes = figure.add_subplot(math.ceil(len(titled) / columns), columns, place)
@@ -107,13 +108,16 @@ def _panels(titled: dict[str, Curves], x: str, y: str, height: float, columns: i
             axes.loglog(*zip(*points, strict=True), label=name, linewidth=1, **style)
         axes.set_title(title, fontsize=10)
         axes.set(xlabel=x, ylabel=y)
-        _plain_ticks(axes)
+        _scale(axes)
     return figure
 
 
-def _plain_ticks(axes: Axes) -> None:
-    """Label logarithmic axes with ordinary numbers, at least two of them."""
+def _scale(axes: Axes) -> None:
+    """Label logarithmic axes with ordinary numbers, over a range that does not magnify noise."""
     axes.margins(0.15)
+    low, high = axes.get_ylim()
+    widening = max(1, _LEAST_SPAN * low / high) ** 0.5
+    axes.set_ylim(low / widening, high * widening)
     axes.grid(alpha=0.3)
     for axis in (axes.xaxis, axes.yaxis):
         low, high = axis.get_view_interval()
@@ -129,7 +133,7 @@ def _with_legend(figure: Figure) -> Figure:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    """Write a PNG with a small palette, which takes about a third of the bytes."""
+    """Write a PNG with a small palette, to keep the file small."""
     figure.savefig(full := io.BytesIO(), format="png", dpi=100)
     Image.open(full).convert("RGB").quantize(32, Image.Quantize.FASTOCTREE).save(
         path, optimize=True

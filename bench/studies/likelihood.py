@@ -40,10 +40,10 @@ def rbm_likelihood(
 ) -> Iterator[Row]:
     """Mean log-likelihood in nats of stochastically binarised MNIST, under 500 hidden units.
 
-    Training is centred persistent CD-k, with batch 100 and a rate that falls to zero. log Z
-    comes from AIS, and again from a tenth of the steps, to show whether it has settled. With
-    `--rows held-out`, which is for choosing settings, the last 10,000 training rows are scored
-    and not trained on. A quick run uses small synthetic rows.
+    Training is centred persistent CD, by default 14 epochs of CD-5, with batch 100 and a rate that
+    falls to zero. log Z comes from AIS, and again from a tenth of the steps, to show whether it has
+    settled. Settings were chosen with `--rows held-out`, which scores the last 10,000 training rows
+    and does not train on them.
     """
     if rows not in ("test", "held-out"):
         raise ValueError(f"rows={rows!r}: give test or held-out")
