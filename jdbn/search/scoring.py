@@ -24,8 +24,8 @@ from jdbn.many.sweeps.paired import paired_test
 from jdbn.search.trials import Bounds, Structure
 
 _DEEPEST = 32  # compilation grows with the depth
-# The finalists are tested again on new splits, until so many rows have been held out. On a noisy table,
-# errors on fewer differ more by the split and the seed than by the structure.
+# The finalists are tested again on new splits, until so many rows have been held out. On a noisy
+# table, errors on fewer differ more by the split and the seed than by the structure.
 _RETEST_ROWS, _SPLITS = 6000, (4, 8)
 _FINAL = -1  # the last set of held rows. It is empty, so the final fit needs no program of its own
 _CLEARLY = 2.0  # standard errors of the paired differences, by which the start must be beaten
