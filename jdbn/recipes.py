@@ -218,7 +218,7 @@ def edbn_ampso(**settings: object) -> PSO:
     network = _base(
         settings, visible=units, units=units, pretrain=cd, finetune=tuner, initial=FanIn(2.0, 0.5)
     )
-    return with_settings(PSO(network, budget=32), settings)
+    return with_settings(PSO(network, _widths(network), budget=32), settings)
 
 
 def greedy_dbn(**settings: object) -> Greedy:
@@ -236,7 +236,8 @@ def greedy_dbn(**settings: object) -> Greedy:
     >>> greedy_dbn(depth=(1, 2)).depth
     (1, 2)
     """
-    return with_settings(Greedy(_base(settings), budget=32), settings)
+    network = _base(settings)
+    return with_settings(Greedy(network, _widths(network), budget=32), settings)
 
 
 def weighted_error_dbn(**settings: object) -> LayerWise:
@@ -254,9 +255,9 @@ def weighted_error_dbn(**settings: object) -> LayerWise:
     >>> weighted_error_dbn().width_rule
     Bisection()
     """
-    return with_settings(
-        LayerWise(_base(settings), budget=24, depth_rule=WeightedError()), settings
-    )
+    network = _base(settings)
+    search = LayerWise(network, _widths(network), budget=24, depth_rule=WeightedError())
+    return with_settings(search, settings)
 
 
 def bp_network(**settings: object) -> DBN:
@@ -324,3 +325,8 @@ def generalised_rbf(**settings: object) -> RBF:
 def _base(settings: dict[str, object], **changes: object) -> DBN:
     """`bp_dbn` as it is for the classes in `settings`, with a recipe's own changes."""
     return bp_dbn(classes=settings.get("classes"), **changes)
+
+
+def _widths(network: DBN) -> tuple[int, int]:
+    """A search's bounds, which leave its start room to double."""
+    return 4, 2 * max(network.hidden)
