@@ -11,7 +11,7 @@ from jax import Array
 from jdbn.core import checks
 from jdbn.core.tree import pytree, static
 from jdbn.core.types import Table
-from jdbn.emd.methods import check_screening, check_sifting, check_trials, eemd, emd, meemd
+from jdbn.emd.methods import check_sifting, check_trials, eemd, emd, meemd, screening_order
 from jdbn.emd.parts import Parts
 from jdbn.emd.trials import MIN_SAMPLES
 
@@ -103,18 +103,19 @@ class MEEMD(EEMD):
         trials: The number of noisy copies to average over, which must be even.
         noise: The standard deviation of the added noise, as a multiple of the signal's.
         threshold: A mode whose permutation entropy is above this counts as noise.
-        order: The length of the ordinal patterns in that entropy.
+        order: The length of the ordinal patterns in that entropy. By default it is 6, or less
+            if there are too few samples for noise to pass the threshold.
 
     >>> MEEMD(window=48, order=4)
     MEEMD(window=48, order=4)
     """
 
     threshold: float = 0.6
-    order: int = static(6)
+    order: int | None = static(None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_screening(self.trials, self.threshold, self.order, self.window)
+        screening_order(self.trials, self.threshold, self.order, self.window)
 
     def decompose(self, key: Array, x: Table) -> Parts:
         """The parts of signals of shape (..., samples)."""

@@ -10,7 +10,7 @@ from jdbn import random
 from jdbn.core import checks
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Scalar, Table
-from jdbn.emd.entropy import check_patterns, entropies
+from jdbn.emd.entropy import check_patterns, entropies, order_for
 from jdbn.emd.parts import Parts, at_size_class, decompose_scaled, signals
 from jdbn.emd.trials import mean_modes
 
@@ -95,7 +95,7 @@ def meemd(
     noise: float = 0.2,
     *,
     threshold: float = 0.6,
-    order: int = 6,
+    order: int | None = None,
     chunk: int | None = None,
 ) -> Parts:
     """Modified EEMD: remove the noisy modes by an ensemble, and decompose the rest by plain EMD.
@@ -112,7 +112,8 @@ def meemd(
         trials: The number of noisy copies, which must be even.
         noise: The standard deviation of the added noise, as a multiple of the signal's.
         threshold: A mode whose permutation entropy is above this counts as noise.
-        order: The length of the ordinal patterns in that entropy.
+        order: The length of the ordinal patterns in that entropy. By default it is 6, or less
+            if there are too few samples for noise to pass the threshold.
         chunk: How many series to sift at once, which bounds the working memory. By default it is
             chosen from the length of the signals and the kind of device.
 
@@ -126,7 +127,7 @@ def meemd(
     x = signals(x)
     check_sifting(modes, sifts, chunk)
     check_trials(trials, noise)
-    check_screening(trials, threshold, order, x.shape[-1])
+    order = screening_order(trials, threshold, order, x.shape[-1])
     decompose = partial(_meemd, key, noise, threshold, modes, sifts, trials, order, chunk)
     return at_size_class(decompose, x, trials)
 
@@ -145,12 +146,14 @@ def check_trials(trials: int, noise: float) -> None:
     checks.rate("noise", noise)
 
 
-def check_screening(trials: int, threshold: float, order: int, samples: int) -> None:
-    """Check the settings that MEEMD adds."""
+def screening_order(trials: int, threshold: float, order: int | None, samples: int) -> int:
+    """Check the settings that MEEMD adds, and return the order of its patterns."""
     if trials % 2:
         raise ValueError(f"trials={trials}: noise comes in pairs, so give an even number")
     checks.rate("threshold", threshold)
+    order = order_for(samples) if order is None else order
     check_patterns(order, 1, samples)
+    return order
 
 
 @partial(jax.jit, static_argnames=("modes", "sifts", "chunk"))

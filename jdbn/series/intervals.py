@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jdbn import parallel, random
 from jdbn.core import checks, sizes
-from jdbn.core.numerics import ceil_div, order_statistics
+from jdbn.core.numerics import average, ceil_div, order_statistics, reciprocal
 from jdbn.core.promotion import standard_promotion
 from jdbn.core.types import Scalar, Table, Values
 from jdbn.many.ensemble import EnsembleModel
@@ -24,7 +24,7 @@ _HIGHEST = 0.998  # the level that leaves two paths beyond each end
 _BLOCK = 10  # the mean number of consecutive errors that a path takes
 # The size and the bias of errors drift, so some paths draw on the latest errors in the given past.
 _RECENT = 100  # enough to place a 5 % tail, and few enough to follow the drift
-_RECENT_SHARE = 0.5  # no more, since the model may have been trained on those rows
+_RECENT_SHARE = 0.5  # the stored errors are more, and so know the tails better
 _TAIL = 1024  # the rows that are searched for them: a fixed number, so that one program serves
 
 
@@ -50,9 +50,10 @@ def forecast_interval(
 
     It simulates 2,000 futures, adding a one-step error to each prediction before it is fed back.
     Half of them draw on the `residuals` that the model kept from its fit, and half on its latest
-    100 errors in y, or fewer if y has fewer. Errors are drawn in blocks of random length, which
-    keeps their dependence over time: Politis and Romano, "The Stationary Bootstrap" (1994). An
-    ensemble's members each simulate a share of the futures.
+    100 errors in y, or fewer if y has fewer. Those are scaled up as far as the model errs less on y
+    than on held-out rows. Errors are drawn in blocks of random length, which keeps their dependence
+    over time: Politis and Romano, "The Stationary Bootstrap" (1994). An ensemble's members each
+    simulate a share of the futures.
 
     Args:
         key: A JAX random key.
@@ -157,9 +158,13 @@ def _futures(key: Array, model: Any, known: _Known, count: int) -> tuple[Array, 
 def _recent(model: SteppingModel, known: _Known) -> Residuals:
     """The latest errors of the first step of a free run, which `ahead` may predict otherwise."""
     u, y = known.tail_u, known.tail_y
-    scored = present(y - model.ahead(u, y))
+    scored, stored = present(y - model.ahead(u, y)), model.residuals
     latest = scored & (jnp.cumsum(scored) > scored.sum() - _RECENT)
-    return residuals.kept(y - model.in_windows(u, y, scored, 1), latest)
+    errors = y - model.in_windows(u, y, scored, 1)
+    # If the model was trained on this past, it errs less there than it did on held-out rows.
+    seen = average(jnp.abs(errors), scored & present(errors))
+    optimism = jnp.maximum(average(jnp.abs(stored.errors), stored.real) * reciprocal(seen), 1)
+    return residuals.kept(errors * optimism[None], latest)
 
 
 def _draws(key: Array, stored: Residuals, recent: Residuals, steps: int, count: int) -> Array:

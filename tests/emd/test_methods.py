@@ -104,6 +104,13 @@ def test_meemd_follows_its_definition(x64):
     assert_allclose(parts.modes, np.vstack([means[:noisy], rest.modes[0]])[:7], atol=1e-10)
 
 
+@pytest.mark.parametrize("samples", [20, 50])
+def test_meemd_finds_the_noise_in_a_short_signal(samples):
+    x = np.random.default_rng(0).normal(size=samples)
+    plain = meemd(KEY, x, trials=10, threshold=1.0).modes[0]
+    assert np.abs(meemd(KEY, x, trials=10).modes[0] - plain).max() > 0.02
+
+
 @pytest.mark.parametrize("config", [EMD(), EEMD(trials=6), MEEMD(trials=6)], ids=repr)
 def test_windows_are_independent_under_vmap_and_nan_stays_in_its_own(config):
     batch = config.decompose(KEY, WINDOWS.reshape(2, 3, -1)).stacked()

@@ -40,6 +40,13 @@ def test_intervals_widen_when_recent_errors_do(plant):
     assert np.ptp(interval(model, u, noisy)[:, 0]) > 5 * np.ptp(interval(model, u, y)[:, 0])
 
 
+def test_a_model_that_errs_less_on_its_past_gets_the_width_of_its_held_out_errors(plant):
+    u, y, model = plant
+    held_out = replace(model.residuals, errors=10 * model.residuals.errors)
+    width = np.ptp(interval(replace(model, residuals=held_out), u, y)[:, 0])
+    assert width == pytest.approx(2 * 1.645, rel=0.12)
+
+
 def test_later_steps_change_no_earlier_interval_and_compile_nothing(plant, no_compilation):
     u, y, model = plant
     longer = interval(model, u, y)
