@@ -42,11 +42,7 @@ BACKPROP = jdbn.Backprop(
     input_dropout=0.35,
 )
 FROZEN = jdbn.FrozenPLSR(components=600, lower_components=16)
-TUNERS = {
-    "`FrozenPLSR`": FROZEN,
-    "`FrozenPLSR(refits=2)`": replace(FROZEN, refits=2),
-    "`Backprop`": BACKPROP,
-}
+GRADIENT_FREE = {"`FrozenPLSR`": FROZEN, "`FrozenPLSR(refits=2)`": replace(FROZEN, refits=2)}
 
 GREEDY = jdbn.CD(
     epochs=12,
@@ -69,10 +65,12 @@ Errors = Iterator[tuple[str, float]]
 """Each method's name and test error, as soon as it is known."""
 
 
-def fine_tuned(key: jax.Array, quick: bool, data: Split) -> Errors:
+def fine_tuned(
+    tuners: dict[str, jdbn.FineTuner], key: jax.Array, quick: bool, data: Split
+) -> Errors:
     """Feed-forward networks, which all start from the same stack."""
     x, y, x_test, y_test = data
-    stack, tuners = STACK, TUNERS
+    stack = STACK
     if quick:
         stack, tuners = replace(STACK, hidden=(64,)), {"`Backprop`": replace(BACKPROP, epochs=20)}
     fit = partial(jdbn.fit, key, x, validation=False)
@@ -93,7 +91,11 @@ def generative(key: jax.Array, quick: bool, data: Split) -> Errors:
     yield "associative memory, `up_down`", percent_wrong(jdbn.rbm.classify(stack, x_test), y_test)
 
 
-PARTS = {"fine_tuned": fine_tuned, "generative": generative}
+PARTS = {
+    "frozen": partial(fine_tuned, GRADIENT_FREE),
+    "backprop": partial(fine_tuned, {"`Backprop`": BACKPROP}),
+    "generative": generative,
+}
 
 
 @study
