@@ -42,11 +42,7 @@ BACKPROP = jdbn.Backprop(
     input_dropout=0.35,
 )
 FROZEN = jdbn.FrozenPLSR(components=600, lower_components=16)
-TUNERS = {
-    "`FrozenPLSR`": FROZEN,
-    "`FrozenPLSR(refits=2)`": replace(FROZEN, refits=2),
-    "`Backprop`": BACKPROP,
-}
+GRADIENT_FREE = {"`FrozenPLSR`": FROZEN, "`FrozenPLSR(refits=2)`": replace(FROZEN, refits=2)}
 
 GREEDY = jdbn.CD(
     epochs=12,
@@ -69,10 +65,12 @@ Errors = Iterator[tuple[str, float]]
 """Each method's name and test error, as soon as it is known."""
 
 
-def fine_tuned(key: jax.Array, quick: bool, data: Split) -> Errors:
+def fine_tuned(
+    tuners: dict[str, jdbn.FineTuner], key: jax.Array, quick: bool, data: Split
+) -> Errors:
     """Feed-forward networks, which all start from the same stack."""
     x, y, x_test, y_test = data
-    stack, tuners = STACK, TUNERS
+    stack = STACK
     if quick:
         stack, tuners = replace(STACK, hidden=(64,)), {"`Backprop`": replace(BACKPROP, epochs=20)}
     fit = partial(jdbn.fit, key, x, validation=False)
@@ -93,14 +91,25 @@ def generative(key: jax.Array, quick: bool, data: Split) -> Errors:
     yield "associative memory, `up_down`", percent_wrong(jdbn.rbm.classify(stack, x_test), y_test)
 
 
-PARTS = {"fine_tuned": fine_tuned, "generative": generative}
+PARTS = {
+    "frozen": partial(fine_tuned, GRADIENT_FREE),
+    "backprop": partial(fine_tuned, {"`Backprop`": BACKPROP}),
+    "generative": generative,
+}
 
 
 @study
 def mnist(
     quick: bool, seeds: tuple[int, ...] = (0, 1, 2), parts: tuple[str, ...] = tuple(PARTS)
 ) -> Iterator[Row]:
-    """Test error after training on all 60,000 rows."""
+    """Test error of a 784-500-500-2000 network, trained on all 60,000 images with no distortions.
+
+    The fine-tuners share one stack, pre-trained by 5 epochs of centred persistent CD. `FrozenPLSR`
+    has 600 components. `Backprop` runs 100 epochs of AdamW with dropout. The associative memory has
+    the labels in its top RBM, with a `discriminative` term, and classifies by free energy. Each of
+    its RBMs takes 12 epochs of CD-1, and `up_down` then takes 15 in two rounds. Settings were
+    chosen with the last 10,000 training rows held out.
+    """
     data, errors = jdbn.datasets.mnist(), defaultdict(list)
     if quick:
         data, seeds = Split(data[0][:1000], data[1][:1000], *data[2:]), (0,)

@@ -70,7 +70,7 @@ class Search(Wrapper):
     of the rows ranks the candidates, and the winner is fitted on every row.
 
     Attributes:
-        config: A learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
+        config: Any learner that has widths: a `DBN`, an `RBF`, or a wrapper around either.
         width: The least and the most units in a layer. Every candidate is padded to the most.
         depth: The least and the most hidden layers, as far as the learner can have them.
         budget: The most structures to try.
