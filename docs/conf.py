@@ -23,9 +23,11 @@ include_patterns = ["README.md", "CHANGELOG.md", "docs", "docs/**", "notebooks",
 exclude_patterns = ["**/.*"]
 
 html_theme = "furo"
+html_static_path = html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = False
 myst_heading_anchors = 4
 nb_execution_mode = "off"
+nb_merge_streams = True
 
 default_role = "literal"  # docstrings put code between single backticks
 add_module_names = False
@@ -33,6 +35,7 @@ autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give shapes, which say more than `ArrayLike`
 autosummary_generate = False
+napoleon_attr_annotations = False
 napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 
@@ -45,6 +48,13 @@ GUIDES = [
     "published-systems",
     "extending",
 ]
+# Users call or override the methods of these classes. Only the library calls those of a config.
+WITH_METHODS = {
+    *("Data", "FineTuner", "Learner", "Loss", "Model", "Network", "WrapperModel", "Units"),
+    *("SeriesLearner", "SeriesModel", "SteppingModel", "Search", "SearchInfo", "Trials"),
+    *("SweepResult", "Members", "Runner", "Parts", "EMD", "EEMD", "MEEMD", "RBMStack"),
+    *("SelectedModel", "DBNClassifier", "DBNRegressor"),
+}
 REFERENCE = Path(__file__).parent / "reference"
 
 
@@ -64,18 +74,16 @@ def reference_page(module: ModuleType) -> Iterator[str]:
     """The paragraphs of a module's page: its docstring, a summary table, and each name."""
     yield f"{module.__name__}\n{'=' * len(module.__name__)}"
     yield f".. automodule:: {module.__name__}"
-    kinds = {"class": inspect.isclass, "function": lambda v: callable(v) and not inspect.isclass(v)}
-    for kind, title in (("function", "Functions"), ("class", "Classes")):
-        found = {name: value for name, value in members(module).items() if kinds[kind](value)}
-        if not found:
-            continue
-        yield f"{title}\n{'-' * len(title)}"
-        yield ".. autosummary::\n   :nosignatures:\n\n" + "\n".join(f"   {name}" for name in found)
-        for name, value in found.items():
-            if module is not jdbn and getattr(jdbn, name, None) is value:
-                yield f".. py:{kind}:: {name}\n\n   The same as :py:obj:`jdbn.{name}`."
-            else:
-                yield f".. auto{kind}:: {name}" + "\n   :members:" * (kind == "class")
+    found = {name: value for name, value in members(module).items() if callable(value)}
+    names = sorted(found, key=lambda name: inspect.isclass(found[name]))
+    yield ".. autosummary::\n   :nosignatures:\n\n" + "\n".join(f"   {name}" for name in names)
+    for name in names:
+        value = found[name]
+        kind = "class" if inspect.isclass(value) else "function"
+        if module is not jdbn and getattr(jdbn, name, None) is value:
+            yield f".. py:{kind}:: {name}\n\n   The same as :py:obj:`jdbn.{name}`."
+        else:
+            yield f".. auto{kind}:: {name}" + "\n   :members:" * (name in WITH_METHODS)
 
 
 def reports_page() -> Iterator[str]:

@@ -112,8 +112,8 @@ def meemd(
     while their permutation entropy is above `threshold`. Plain EMD of the remainder gives the
     other modes. The method is that of Zheng, Cheng and Yang (2013).
 
-    Entropy cannot exceed `log(samples - order + 1) / log(order!)`. Below 57 samples it never passes
-    the default threshold, and the result is plain EMD unless you lower `order`.
+    Entropy cannot exceed `log(samples - order + 1) / log(order!)`, so a high `order` on a short
+    signal gives plain EMD.
 
     Args:
         key: A JAX random key.
