@@ -89,7 +89,7 @@ class Trainer:
         """The fit to return, from the best structures in order. With none, it predicts NaN.
 
         The last fit has the search's own key and split. So if the `start` is kept, the model is the
-        one that its learner would give alone.
+        one that its learner would give alone, but for the rounding that padding changes.
         """
         if not finalists:
             failed = next(iter(self._fits.values())).unpadded()

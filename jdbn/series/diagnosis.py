@@ -68,7 +68,8 @@ def diagnose(
 
     For n pairs of rows, a correlation's variance is `1 / n` if the residuals are white. With an
     input it is `Σ_k ρ_e(k) ρ_u(k) / n` (Bartlett's formula), so the band widens when both are
-    coloured.
+    coloured. Both variances are multiplied by the mean of the squared products, so that bursts of
+    large residuals do not fail the tests.
 
     Args:
         model: A model of a series, or an ensemble of them.
@@ -102,10 +103,13 @@ def diagnose(
         )
 
     auto, pairs = _correlations(errors, errors, lags)
-    auto, auto_spread = _diagonal(auto), _spread(1, _diagonal(pairs))
+    auto, auto_spread = (
+        _diagonal(auto),
+        _spread(_diagonal(_bursts(errors, errors, lags)), _diagonal(pairs)),
+    )
     cross, pairs = _correlations(inputs, errors, lags)
     colour = _diagonal(_correlations(inputs, inputs, lags)[0])
-    cross_spread = _spread(_inflation(colour, auto), pairs)
+    cross_spread = _spread(_inflation(colour, auto) * _bursts(inputs, errors, lags), pairs)
     worst_auto = _worst(auto[1:] / auto_spread[1:], level)
     worst_cross = _worst(cross / cross_spread, level)
     names = reading.column_names("u", own.schema), reading.column_names("y", own.outputs)
@@ -131,14 +135,25 @@ def _residuals(model: Fitted, u: Table | None, y: Table, gap: int) -> tuple[np.n
     return inputs, errors
 
 
-def _correlations(past: np.ndarray, now: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:
-    """Those of `past[t - lag, i]` with `now[t, j]`, and their numbers of pairs: (lags, i, j)."""
+def _bursts(past: np.ndarray, now: np.ndarray, lags: int) -> np.ndarray:
+    """The factor on each correlation's variance where large values come together: at least one."""
+    return np.maximum(_correlations(past, now, lags, power=2)[0], 1)
+
+
+def _correlations(
+    past: np.ndarray, now: np.ndarray, lags: int, power: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of `past[t - lag, i]` with `now[t, j]`, and their numbers of pairs: (lags, i, j).
+
+    Each is a mean of products of standardised values, which are first raised to the `power`.
+    """
 
     def sums(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.stack([a[: len(a) - lag].T @ b[lag:] for lag in range(lags + 1)])
 
     pairs = sums(1.0 * np.isfinite(past), 1.0 * np.isfinite(now))
-    return sums(_standardised(past), _standardised(now)) / np.maximum(pairs, 1), pairs
+    products = sums(_standardised(past) ** power, _standardised(now) ** power)
+    return products / np.maximum(pairs, 1), pairs
 
 
 def _standardised(table: np.ndarray) -> np.ndarray:

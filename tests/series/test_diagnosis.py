@@ -26,7 +26,7 @@ def test_the_true_model_passes_and_a_missed_lag_is_named(plant):
     result = series.diagnose(model, u, y)
     assert result.ok
     assert result.rows == 3994
-    np.testing.assert_allclose(result.autocorrelation_band[1], 2.576 / np.sqrt(3993), rtol=1e-3)
+    np.testing.assert_allclose(result.autocorrelation_band[1], 2.576 / np.sqrt(3993), rtol=0.05)
 
     noise = np.random.default_rng(1).normal(size=4000)
     result = series.diagnose(model, u, with_errors(u, noise + 0.75 * np.roll(u[:, 1], 12)))
@@ -48,6 +48,15 @@ def test_bands_hold_for_coloured_inputs_and_residuals(plant):
         assert not result.white
         outside.append(np.abs(result.cross_correlation) > result.cross_correlation_band)
     assert 0.06 < np.mean(outside) < 0.16  # bands for white noise would leave out 44 %
+
+
+def test_bursts_of_white_residuals_pass(plant):
+    u, _, model = plant
+    rng, passed = np.random.default_rng(0), []
+    for _ in range(20):
+        errors = rng.normal(size=4000) * np.where(np.arange(4000) % 1000 < 60, 10, 1)
+        passed.append(series.diagnose(model, u, with_errors(u, errors)).ok)
+    assert sum(passed) >= 19
 
 
 def test_no_pair_of_rows_spans_two_records_or_a_gap(plant):
