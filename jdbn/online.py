@@ -23,6 +23,9 @@ def update[M: Predictor](model: M, x: Table | None, y: Table, memory: Scalar = n
     The layer minimises `Σ weight · error²` over the training rows and every new one, with a small
     ridge. Each new label multiplies the weights before it by `1 - 1 / memory`.
 
+    The width of `predict_interval` follows the errors on the latest 50 labels or so, each as if it
+    had been left out.
+
     The training rows enter with the model's own fitted values, so its regularisation is kept. The
     ridge never fades. A `NARX` also updates its linear model, but not the `residuals` of
     `forecast_interval`. Classifiers, losses other than squared error, and a `NARX` with a

@@ -125,10 +125,12 @@ class NetworkModel[NetworkT: FeedForward](Model):
             self.targets, scale=jnp.where(self.targets.scale > 0, self.targets.scale, 1)
         )
         rows = cast((self.network.head_inputs(self._read(x)), targets.apply(y)), head.w.dtype)
-        recursion, head = self.recursion.step(head, place, *rows, memory)
-        return replace(
-            self, network=self.network.with_head(head), targets=targets, recursion=recursion
+        recursion, head, errors = self.recursion.step(head, place, *rows, memory)
+        intervals = self.intervals and self.intervals.updated(
+            place.whitened(self._design(x)), errors * targets.scale
         )
+        tuned = replace(self, network=self.network.with_head(head), targets=targets)
+        return replace(tuned, recursion=recursion, intervals=intervals)
 
     def calibrated(self, x: Array, scaled: Data, outputs: Array, inliers: Array) -> Self:
         """The model with its `leverage`, `intervals`, `recursion` and `held_out`.

@@ -18,7 +18,7 @@ from jdbn.core.numerics import reciprocal
 from jdbn.core.tree import cast, pytree
 from jdbn.core.types import Scalar
 from jdbn.data.scaling import Scaler, moments
-from jdbn.learners.leverage import Leverage
+from jdbn.learners.leverage import LEAST_FREEDOM, Leverage
 from jdbn.learners.network import Layer
 
 # This share of a full memory of training rows is never forgotten. It bounds the condition number of
@@ -49,8 +49,11 @@ class Recursion:
 
     def step(
         self, head: Layer, leverage: Leverage, features: Array, y: Array, memory: Scalar
-    ) -> tuple[Self, Layer]:
-        """Take in these rows, in order. One whose y or features are not finite is passed over."""
+    ) -> tuple[Self, Layer, Array]:
+        """Take in these rows, in order. One whose y or features are not finite is passed over.
+
+        It also returns each row's error as if that row alone had been left out, or else NaN.
+        """
         size, dtype = len(self.information), self.information.dtype
         known = jnp.isfinite(y).all(1) & jnp.isfinite(features).all(1)
         features = jnp.where(known[:, None], features, 0)
@@ -70,12 +73,15 @@ class Recursion:
         information = kept * self.information + (1 - kept) * floor + weighted @ whitened
         rounding = _ROUNDING * jnp.finfo(dtype).eps * jnp.diag(jnp.diag(information))
         sides = weighted @ errors - (1 - kept) * floor @ self.change
-        step, _ = linalg.solve(information + rounding, sides)
+        solved, _ = linalg.solve(information + rounding, jnp.hstack([sides, weighted]))
+        step, gains = jnp.split(solved, [y.shape[1]], 1)
+        freedom = jnp.maximum(1 - (whitened * gains.T).sum(1, keepdims=True), LEAST_FREEDOM)
+        left_out = jnp.where(known[:, None], (errors - whitened @ step) / freedom, jnp.nan)
 
         move = root.T @ step
         level = move[0] - leverage.centre[: size - 1] @ move[1:]
         state = information, self.change + step, kept * self.rows + weights.sum()
-        return type(self)(*state), Layer(head.w + move[1:], head.b + level)
+        return type(self)(*state), Layer(head.w + move[1:], head.b + level), left_out
 
     def without(self, padding: np.ndarray) -> Self:
         """Concrete values without these features."""
@@ -108,7 +114,7 @@ class Follower:
     def step(self, line: Layer, x: Array, y: Array, memory: Scalar) -> tuple[Self, Layer]:
         """As `Recursion.step`."""
         zero, rows = jax.tree.map(jnp.zeros_like, line), (self.scaler.apply(x), y - line(x))
-        recursion, change = self.recursion.step(
+        recursion, change, _ = self.recursion.step(
             zero, self.leverage, *cast(rows, line.w.dtype), memory
         )
         w = change.w * reciprocal(self.scaler.scale)[:, None]

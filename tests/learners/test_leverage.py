@@ -174,6 +174,20 @@ def test_forgetting_is_weighted_least_squares_also_under_scan(line):
         assert_allclose(jdbn.predict(model, X), expected, atol=0.02)
 
 
+@pytest.mark.parametrize("noise", [0.02, 0.1, 0.5])
+@pytest.mark.parametrize("config", [Linear(), jdbn.Blend([Linear()], folds=2)], ids=repr)
+def test_intervals_follow_the_errors_of_updates(config, noise):
+    def step(model, row):
+        low, high = jdbn.predict_interval(model, row[0])
+        return jdbn.update(model, *row, memory=30), (low <= row[1]) & (row[1] <= high)
+
+    model, (x, y) = jdbn.fit(KEY, X, Y, config)[0], draw(2, noise=noise)
+    _, covered = jax.lax.scan(step, model, (x, y + 3))
+    assert 0.86 < covered[400:].mean() < 0.93
+    low, high = jdbn.predict_interval(jdbn.update(model, x, y + 3, memory=30), x)
+    assert np.mean(high - low) / 2 == pytest.approx(1.645 * noise, rel=0.25)
+
+
 def test_a_plant_at_rest_does_not_wind_up(network):
     rng, truth = np.random.default_rng(0), jdbn.predict(network, NEW_X)
     x = X[0] + 1e-3 * rng.normal(size=(50_000, 3))

@@ -149,6 +149,12 @@ def test_equal_configs_are_seldom_called_different(shared_by):
     assert np.mean(paired_test(scores, 0).p < 0.05) < 0.06
 
 
+def test_the_table_counts_the_fits_that_kept_the_linear_model(result):
+    assert "linear" not in result.table()
+    noise = jdbn.sweep(KEY, X, Y, [jdbn.Linear(), DBN((2,), None, jdbn.LM(3))], seeds=2)
+    assert noise.table().endswith("kept the linear model, by row: 0, 2 of 2.")
+
+
 def test_a_difference_that_never_varies_is_not_tested():
     test = paired_test(np.broadcast_to(np.array([0.1, 0.1, 0.3])[:, None, None], (3, 7, 1)), 0)
     assert_array_equal(test.p, [1, 1, np.nan])

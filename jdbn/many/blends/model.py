@@ -76,7 +76,15 @@ class BlendModel(Model):
         return self.leverage.novelty(self._design(x))
 
     def updated(self, x: Array, y: Array, memory: Scalar) -> Self:
-        return replace(self, parts=tuple(part.updated(x, y, memory) for part in self.parts))
+        new = replace(self, parts=tuple(part.updated(x, y, memory) for part in self.parts))
+        if self.intervals is None:
+            return new
+        # Leave out a row's own share of the change: all of it, if it came alone.
+        before, after = self.predict_table(x), new.predict_table(x)
+        share = 1 / jnp.isfinite(y).all(1).astype(after.dtype).sum()
+        errors = y - after + share * (after - before)
+        whitened = self.leverage.whitened(new._design(x))
+        return replace(new, intervals=self.intervals.updated(whitened, errors))
 
     def _design(self, x: Array) -> Array:
         if self.targets is None:

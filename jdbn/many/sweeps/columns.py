@@ -83,6 +83,13 @@ def failures(metrics: Iterable[np.ndarray]) -> Part:
     return [["Failed", *(f"{row.sum()} of {len(row)}" for row in failed)]], []
 
 
+def linear_note(linear: np.ndarray) -> Part:
+    """How many fits, of (configs, fits), kept the linear model. It explains equal scores."""
+    counts = ", ".join(map(str, linear.sum(1)))
+    note = f"Fits that kept the linear model, by row: {counts} of {linear.shape[1]}."
+    return [], [note] * bool(linear.any())
+
+
 def training_note(metric: str | None) -> Part:
     """The warning for scores that come from no held-out rows."""
     return [], [f"No rows were held out, so the training rows give {metric or 'the scores'}."]

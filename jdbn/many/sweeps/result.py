@@ -205,6 +205,8 @@ class SweepResult:
             on_host = np.array([as_learner(c).execution == Execution.HOST for c in self.configs])
             parts.append(columns.times(self.seconds, self._fits.mixed.any((1, 2)), on_host, digits))
         parts.append(columns.failures(metrics))
+        linear = [[np.all(getattr(i, "linear", False)) for i in c.flat] for c in self._fits.infos]
+        parts.append(columns.linear_note(np.array(linear)))
         notes = list(dict.fromkeys(note for _, own in parts for note in own))
         write = markup.tabular if latex else markup.markdown
         return write([column for own, _ in parts for column in own], notes)
