@@ -82,8 +82,9 @@ def rmse(model, x=X, y=Y):
     return np.sqrt(np.mean((jdbn.predict(model, x) - y) ** 2))
 
 
+# The tests of `Backprop` and of pre-training pad the other two.
 @pytest.mark.parametrize(
-    "name", [pytest.param("plsr", marks=pytest.mark.core), *list(LEARNERS)[1:]]
+    "name", [pytest.param("plsr", marks=pytest.mark.core), "lm", "plug-ins", "rbf"]
 )
 @pytest.mark.slow
 def test_a_padded_member_under_vmap_is_the_model_alone(name, x64, tmp_path):
