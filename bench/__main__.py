@@ -18,6 +18,7 @@ _CACHED = (
     "compression",
     "credit",
     "few_labels",
+    "friedman",
     "mnist",
     "regression",
     "selection",
