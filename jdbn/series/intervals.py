@@ -144,7 +144,8 @@ def _interval(key: Array, model: Fitted, known: _Known, level: Scalar) -> tuple[
 def _futures(key: Array, model: Any, known: _Known, count: int) -> tuple[Array, Array]:
     """About `count` paths, (paths, steps, outputs), and which are not from a failed member."""
     if not isinstance(model, EnsembleModel):
-        errors = _draws(key, model.residuals, _recent(model, known), known.padded_steps, count)
+        recent = _recent(model, model.residuals, known)
+        errors = _draws(key, model.residuals, recent, known.padded_steps, count)
         return _paths(model, known, errors), jnp.ones(count, bool)
     members = len(model.members)
 
@@ -155,10 +156,10 @@ def _futures(key: Array, model: Any, known: _Known, count: int) -> tuple[Array, 
     return lax.collapse(paths, 0, 2), (used & (model.votes[:, None] > 0)).ravel()
 
 
-def _recent(model: SteppingModel, known: _Known) -> Residuals:
+def _recent(model: SteppingModel, stored: Residuals, known: _Known) -> Residuals:
     """The latest errors of the first step of a free run, which `ahead` may predict otherwise."""
     u, y = known.tail_u, known.tail_y
-    scored, stored = present(y - model.ahead(u, y)), model.residuals
+    scored = present(y - model.ahead(u, y))
     latest = scored & (jnp.cumsum(scored) > scored.sum() - _RECENT)
     errors = y - model.in_windows(u, y, scored, 1)
     # If the model was trained on this past, it errs less there than it did on held-out rows.
