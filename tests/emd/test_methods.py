@@ -229,7 +229,7 @@ def test_memory_follows_the_length_and_not_the_trials():
         (lambda: meemd(KEY, T, trials=5), "even"),
         (lambda: EMD(window=2), "window=2"),
         (lambda: EEMD(trials=0), "trials=0"),
-        (lambda: MEEMD(window=5), "lower the order"),
+        (lambda: MEEMD(window=5, order=6), "lower the order"),
     ],
 )
 def test_bad_input(call, cause):
