@@ -328,5 +328,5 @@ def _base(settings: dict[str, object], **changes: object) -> DBN:
 
 
 def _widths(network: DBN) -> tuple[int, int]:
-    """A search's bounds, which leave its start room to double."""
+    """A search's width bounds: up to twice the network's widest layer."""
     return 4, 2 * max(network.hidden)

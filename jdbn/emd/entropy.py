@@ -15,8 +15,8 @@ from jdbn.emd.padding import is_real, padded
 from jdbn.emd.parts import signals
 
 _MAX_ORDER = 9  # a histogram has order! bins: 362,880 at 9, and 3.6 million at 10
-_USUAL_ORDER = 6  # the one that MEEMD's threshold of 0.6 was published for
-_REACH = 0.7  # the entropy if no pattern repeats must be at least this, to clear that threshold
+_USUAL_ORDER = 6  # the order that MEEMD's default threshold of 0.6 goes with
+_REACH = 0.7  # the least entropy that a signal must be able to reach, so that noise can pass 0.6
 _BATCH_ELEMENTS = 2**20  # histogram bins plus patterns held at once: 4 MB of int32
 
 
@@ -47,7 +47,7 @@ def permutation_entropy(x: Table, order: int = 6, delay: int = 1) -> Array:
 
 
 def order_for(samples: int) -> int:
-    """The highest order, up to the usual one, at which so few samples can still look like noise."""
+    """The highest order, up to 6, at which a signal this long can have an entropy of `_REACH`."""
     orders = range(_USUAL_ORDER, 2, -1)
     return next((n for n in orders if samples - n + 1 >= math.factorial(n) ** _REACH), 2)
 

@@ -22,8 +22,8 @@ from jdbn.learners.leverage import LEAST_FREEDOM
 LEVELS = np.r_[np.arange(1, 200) / 200, 0.998, 0.999]
 _SLACK = 1e-6  # so that a level in float32 does not round up to the next rank
 _FLOOR = 0.3  # of the typical residual, added before the log so that near-zero ones do not dominate
-_MEMORY = 50  # labels that an update's width follows: enough to know it to about 8 %
-_WILDEST = 10  # times the mean error: so one mistyped label widens the intervals by under a fifth
+_MEMORY = 50  # labels in the moving mean of errors: enough to estimate the width to about 8 %
+_CAP = 10  # errors are capped at so many means, so one bad label widens intervals by under a fifth
 
 
 @pytree
@@ -72,12 +72,13 @@ class Intervals:
         """(rows, outputs). It is infinite if the held-out rows are too few for this level."""
         index = (LEVELS.astype(whitened.dtype) < level - _SLACK).sum()
         enough = (level - _SLACK <= self.rows / (self.rows + 1)) & (index < len(LEVELS))
-        return jnp.where(enough, jnp.asarray(self.quantiles)[index] * self._at(whitened), jnp.inf)
+        quantile = jnp.asarray(self.quantiles)[index]
+        return jnp.where(enough, quantile * self._sigma(whitened), jnp.inf)
 
     def updated(self, whitened: Array, errors: Array) -> Self:
         """The intervals, scaled to follow a moving mean of these errors. NaN marks no label."""
-        scores, known = jnp.abs(errors) / self._at(whitened), ~jnp.isnan(errors).any(1)
-        relative = jnp.minimum(scores * reciprocal(self.quantiles.mean(0))[None], _WILDEST)
+        scores, known = jnp.abs(errors) / self._sigma(whitened), ~jnp.isnan(errors).any(1)
+        relative = jnp.minimum(scores * reciprocal(self.quantiles.mean(0))[None], _CAP)
         later = (known.sum() - jnp.cumsum(known)).astype(errors.dtype)
         shares = (1 - 1 / _MEMORY) ** later / _MEMORY
         change = jnp.where(known[:, None], shares[:, None] * (relative - 1), 0).sum(0)
@@ -88,7 +89,7 @@ class Intervals:
         """Concrete values without these features."""
         return replace(self, slopes=jax.device_put(np.delete(self.slopes, padding + 1, -2)))
 
-    def _at(self, whitened: Array) -> Array:
+    def _sigma(self, whitened: Array) -> Array:
         leverage = (whitened**2).sum(1, keepdims=True)
         return _spread(whitened @ self.slopes, self.bounds, leverage)
 

@@ -52,7 +52,7 @@ class Recursion:
     ) -> tuple[Self, Layer, Array]:
         """Take in these rows, in order. One whose y or features are not finite is passed over.
 
-        It also returns each row's error as if that row alone had been left out, or else NaN.
+        It also returns each row's leave-one-out error, or NaN for a row that was passed over.
         """
         size, dtype = len(self.information), self.information.dtype
         known = jnp.isfinite(y).all(1) & jnp.isfinite(features).all(1)

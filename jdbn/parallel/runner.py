@@ -24,7 +24,7 @@ from jdbn.core.tree import take
 
 _CHUNK_SECONDS = 2.0  # threads hand over their results this often, so a kill loses little
 _SERIAL_CHUNK = 8  # members for each CPU device in a chunk: enough to hide the cost of a call
-_WORKSPACE = 256  # times its arguments and results: a generous guess at the memory of a member
+_WORKSPACE = 256  # a generous guess at a member's memory, as a multiple of its inputs and outputs
 
 
 def map[T](

@@ -14,7 +14,7 @@ from jdbn import random
 from jdbn.core.numerics import reciprocal
 from jdbn.selection.grids import pair_scores
 
-_TREND_SHARE = 0.1  # of the permutation test's false alarms, so that the second test adds few
+_TREND_SHARE = 0.1  # the trend test's level over the permutation test's: few more false alarms
 
 
 class Evidence(NamedTuple):
@@ -59,7 +59,7 @@ def gather(key: Array, x: Array, y: Array, used: Array, rows: int, shuffles: int
     scores = scores.at[tuple(pairs.T)].set(pair_scores(table, used, pairs).astype(x.dtype))
     scores = jnp.maximum(scores, scores.T)[:inputs]
     target_scores = scores[:, inputs:].reshape(inputs, shuffles + 1, -1)
-    trend = _trend_chance(x, y, used) < _TREND_SHARE / (shuffles + 1)
+    trend = _trend_p_value(x, y, used) < _TREND_SHARE / (shuffles + 1)
     significant = _beats_shuffles(target_scores) | trend
     return Evidence(target_scores[:, 0].max(1), significant, scores[:, :inputs])
 
@@ -76,17 +76,17 @@ def _beats_shuffles(target_scores: Array) -> Array:
     return relative[:, 0] > relative[:, 1:].max(1, initial=0)
 
 
-def _trend_chance(x: Array, y: Array, used: Array) -> Array:
-    """The p-value of a parabola through the ranks of each input and its closest target.
+def _trend_p_value(x: Array, y: Array, used: Array) -> Array:
+    """Each input's p-value in a quadratic regression of a target's ranks on its own ranks.
 
-    MIC spends its power on every shape, and so overlooks a weak smooth effect that this test finds.
+    This test has more power than MIC against a weak smooth effect.
     """
     inside, count = used[:, None], used.sum().astype(x.dtype)
 
     def unit(columns: Array) -> Array:
         centred = jnp.where(inside, columns - columns.mean(0, where=inside)[None], 0)
         norms = jnp.linalg.norm(centred, axis=0, keepdims=True)
-        # Ranks differ by halves, so less is the rounding of a column with no slope or no bend.
+        # Mid-ranks are multiples of 0.5, so a smaller norm is rounding error in a zero column.
         return jnp.where(norms > 0.25, centred * reciprocal(norms), 0)
 
     def ranks(columns: Array) -> Array:

@@ -103,10 +103,8 @@ def diagnose(
         )
 
     auto, pairs = _correlations(errors, errors, lags)
-    auto, auto_spread = (
-        _diagonal(auto),
-        _spread(_diagonal(_bursts(errors, errors, lags)), _diagonal(pairs)),
-    )
+    auto = _diagonal(auto)
+    auto_spread = _diagonal(_spread(_bursts(errors, errors, lags), pairs))
     cross, pairs = _correlations(inputs, errors, lags)
     colour = _diagonal(_correlations(inputs, inputs, lags)[0])
     cross_spread = _spread(_inflation(colour, auto) * _bursts(inputs, errors, lags), pairs)
@@ -136,7 +134,7 @@ def _residuals(model: Fitted, u: Table | None, y: Table, gap: int) -> tuple[np.n
 
 
 def _bursts(past: np.ndarray, now: np.ndarray, lags: int) -> np.ndarray:
-    """The factor on each correlation's variance where large values come together: at least one."""
+    """The heteroscedasticity correction to each correlation's variance, which is at least one."""
     return np.maximum(_correlations(past, now, lags, power=2)[0], 1)
 
 

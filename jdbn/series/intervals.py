@@ -24,7 +24,7 @@ _HIGHEST = 0.998  # the level that leaves two paths beyond each end
 _BLOCK = 10  # the mean number of consecutive errors that a path takes
 # The size and the bias of errors drift, so some paths draw on the latest errors in the given past.
 _RECENT = 100  # enough to place a 5 % tail, and few enough to follow the drift
-_RECENT_SHARE = 0.5  # the stored errors are more, and so know the tails better
+_RECENT_SHARE = 0.5  # no more, since the stored errors are a larger sample of the tails
 _TAIL = 1024  # the rows that are searched for them: a fixed number, so that one program serves
 
 
@@ -50,10 +50,10 @@ def forecast_interval(
 
     It simulates 2,000 futures, adding a one-step error to each prediction before it is fed back.
     Half of them draw on the `residuals` that the model kept from its fit, and half on its latest
-    100 errors in y, or fewer if y has fewer. Those are scaled up as far as the model errs less on y
-    than on held-out rows. Errors are drawn in blocks of random length, which keeps their dependence
-    over time: Politis and Romano, "The Stationary Bootstrap" (1994). An ensemble's members each
-    simulate a share of the futures.
+    100 errors in y, or fewer if y has fewer. If its mean error on y is below that of the
+    `residuals`, the latest errors are scaled up by the ratio. Errors are drawn in blocks of random
+    length, which keeps their dependence over time: Politis and Romano, "The Stationary Bootstrap"
+    (1994). An ensemble's members each simulate a share of the futures.
 
     Args:
         key: A JAX random key.

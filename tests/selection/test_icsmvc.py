@@ -124,7 +124,7 @@ def test_a_weak_slope_or_bend_is_kept():
 
 def test_the_trend_is_a_parabola_through_the_ranks_of_the_used_rows():
     x = np.column_stack([A, NOISE.round(), NOISE > 0, 0 * A])
-    chance = jax.jit(evidence._trend_chance)(x, Y[:, None], ~HELD)
+    chance = jax.jit(evidence._trend_p_value)(x, Y[:, None], ~HELD)
     target = rankdata(Y[~HELD])
     for column, found in zip(rankdata(x[~HELD], axis=0).T, chance, strict=True):
         basis = np.vander(column / 100, 3)

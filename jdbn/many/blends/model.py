@@ -79,7 +79,7 @@ class BlendModel(Model):
         new = replace(self, parts=tuple(part.updated(x, y, memory) for part in self.parts))
         if self.intervals is None:
             return new
-        # Leave out a row's own share of the change: all of it, if it came alone.
+        # Approximate leave-one-out errors, by undoing 1 / n of the update. For one row it is exact.
         before, after = self.predict_table(x), new.predict_table(x)
         share = 1 / jnp.isfinite(y).all(1).astype(after.dtype).sum()
         errors = y - after + share * (after - before)
